@@ -1,0 +1,1 @@
+"""Complementary representations and auxiliary tasks for partially observable RL."""

@@ -1,0 +1,1 @@
+"""The commands: crax, crax-report and crax-env."""

@@ -1,0 +1,1 @@
+"""Problems: finite POMDP models, and the environments that step them in batches."""

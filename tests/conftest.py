@@ -1,0 +1,14 @@
+import json
+from pathlib import Path
+
+import pytest
+
+SHARED_POMDPS = Path(__file__).parents[2] / "shared" / "pomdp"
+
+
+@pytest.fixture(scope="session")
+def expected():
+    """Exact values of the public .pomdp files, by file name."""
+    if not SHARED_POMDPS.is_dir():
+        pytest.skip("the public .pomdp files are not beside this checkout")
+    return json.loads((SHARED_POMDPS / "expected.json").read_text())
