@@ -8,7 +8,7 @@ from crax.envs.pomdp import POMDP, Floats
 
 def expected_reward(model: POMDP) -> Floats:
     """E[r | s, a]: [states, actions]."""
-    return np.bincount(model.row, model.probability * model.reward).reshape(model.terminal.shape)
+    return np.add.reduceat(model.probability * model.reward, model.offsets[:-1]).reshape(model.terminal.shape)
 
 
 def continuation(model: POMDP) -> csr_array:

@@ -1,4 +1,4 @@
-"""The T, O, OO and R statements. A write's time is its statement's offset in the file."""
+"""The T, O, OO and R statements. A write's time is the offset of its value in the file."""
 
 from dataclasses import dataclass
 from math import prod
@@ -19,13 +19,14 @@ class Body:
     observations: Table  # [actions, states, next states, observations]
     rewards: Table  # [actions, states, next states, observations]
     resets: list[int]  # the times of the entries that `reset` wrote
+    matrices: set[int]  # the offsets at which a matrix of numbers begins
 
 
 def read_body(tokens: Tokens, header: Header, start: Floats) -> Body:
     axes = [header.actions, header.states, header.states, header.observations]
     shape = tuple(axis.size for axis in axes)
     name = f"{tokens.path}: the model"
-    body = Body(Table(name, shape[:3]), Table(name, shape), Table(name, shape), [])
+    body = Body(Table(name, shape[:3]), Table(name, shape), Table(name, shape), [], set())
     statements = {
         "T": (body.transitions, 3, PROBABILITY),
         "O": (body.observations, 4, PROBABILITY),
@@ -39,14 +40,14 @@ def read_body(tokens: Tokens, header: Header, start: Floats) -> Body:
             raise tokens.error(f"{tokens.quoted} may be given only once, before any T, O or R statement")
         if tokens.word not in statements:
             raise tokens.unexpected("'T:', 'O:', 'OO:' or 'R:'")
-        time, kind = tokens.at, tokens.take()
+        kind = tokens.take()
         table, rank, allowed = statements[kind]
         tokens.expect(":")
         place = [header.actions.reference(tokens), *([ANY] if kind == "O" else [])]
         while len(place) < rank and tokens.accept(":"):
             place.append(axes[len(place)].reference(tokens))
 
-        open_axes = shape[len(place) : rank]
+        time, open_axes = tokens.at, shape[len(place) : rank]
         if len(open_axes) > 2:
             raise tokens.unexpected("':' and a state")
         if not open_axes:
@@ -61,4 +62,6 @@ def read_body(tokens: Tokens, header: Header, start: Floats) -> Body:
             body.resets.append(time + 1)
         else:
             table.replace(place, *tokens.numbers(prod(open_axes), allowed), time)
+            if len(open_axes) == 2:
+                body.matrices.add(time)
     return body

@@ -1,12 +1,13 @@
 """From a file's tables to the sparse model, checking that probabilities sum to 1."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from crax.envs.pomdp import POMDP, Floats, Ints
-from crax.envs.pomdp_file.body import read_body
+from crax.envs.pomdp_file.body import Body, read_body
 from crax.envs.pomdp_file.header import Header, read_header, read_start
 from crax.envs.pomdp_file.table import NEVER, Table
 from crax.envs.pomdp_file.tokens import Tokens
@@ -27,10 +28,12 @@ def pomdp_file(path: str) -> POMDP:
 
     shape = header.states.size, header.actions.size
     state, action = np.divmod(np.arange(shape[0] * shape[1]), shape[1])
-    row, successor, chance = _distributions(tokens, header, "T", body.transitions, [action, state])
-    _check_observations(tokens, header, body.observations, action, state)
+    rows = Rows(tokens, header, body)
+    row, successor, chance = rows.distributions("T", [action, state])
     steps = [action[row], state[row], successor]
-    step, observation, likelihood = _distributions(tokens, header, "OO", body.observations, steps)
+    body.observations.spans(steps)  # too many outcomes are refused before the check below lists any
+    rows.check_observations(action, state)
+    step, observation, likelihood = rows.distributions("OO", steps)
 
     probability = chance[step] * likelihood
     possible = probability > 0  # a product can underflow
@@ -50,32 +53,45 @@ def pomdp_file(path: str) -> POMDP:
     )
 
 
-def _check_observations(tokens: Tokens, header: Header, table: Table, action: Ints, successor: Ints) -> None:
-    """Every row must sum to 1, even if no step leads to it. States that no OO names share their rows."""
-    named = table.named(axis=1)
-    states = [*np.setdiff1d(np.arange(header.states.size), named)[:1], *named]
-    for done, state in enumerate(states):
-        rows = [action, np.full(len(action), state), successor]
-        cells = len(_distributions(tokens, header, "OO" if len(named) else "O", table, rows)[0])
-        require(
-            cells * (len(states) - done) <= MAX_OO_CELLS,
-            f"{tokens.path}: the model is too large: its OO statements span over {MAX_OO_CELLS:,} entries",
-        )
+@dataclass(frozen=True)
+class Rows:
+    """The rows of a file's probability tables. A row that does not sum to 1 is an error."""
 
+    tokens: Tokens
+    header: Header
+    body: Body
 
-def _distributions(
-    tokens: Tokens, header: Header, kind: str, table: Table, rows: Sequence[Ints]
-) -> tuple[Ints, Ints, Floats]:
-    """The nonzero (row, column, probability) of the given (action, state, …) rows, each summing to 1."""
-    row, column, value = table.nonzero(rows)
-    total = np.bincount(row, value, minlength=len(rows[0]))
-    wrong = np.flatnonzero(abs(total - 1) > TOLERANCE)[:1]
-    if len(wrong):
-        action, *states = (int(axis[wrong[0]]) for axis in rows)
-        labels = [header.actions.label(action), *map(header.states.label, states[kind == "O" :])]
-        cause = f"the row '{kind}: {' : '.join(labels)}' sums to {total[wrong[0]]:.7g}, not 1"
-        time = int(table.last_written([axis[wrong] for axis in rows])[0])
+    def distributions(self, kind: str, rows: Sequence[Ints]) -> tuple[Ints, Ints, Floats]:
+        """The nonzero (position in `rows`, column, probability) of T, O or OO rows: [cells] each."""
+        row, column, value = self._table(kind).nonzero(rows)
+        total = np.bincount(row, value, minlength=len(rows[0]))
+        wrong = np.flatnonzero(abs(total - 1) > TOLERANCE)
+        if len(wrong):
+            first = wrong[rows[0][wrong].argmin()]  # files go action by action
+            raise self._error(kind, [int(axis[first]) for axis in rows], total[first])
+        return row, column, value / total[row]
+
+    def check_observations(self, action: Ints, successor: Ints) -> None:
+        """Checks even the rows that no step leads to. The states that no OO names share theirs."""
+        named = self.body.observations.named(axis=1)
+        states = [*np.setdiff1d(np.arange(self.header.states.size), named)[:1], *named]
+        too_large = f"the model is too large: its OO statements span over {MAX_OO_CELLS:,} entries"
+        for done, state in enumerate(states):
+            rows = [action, np.full(len(action), state), successor]
+            cells = len(self.distributions("OO" if len(named) else "O", rows)[0])
+            require(cells * (len(states) - done) <= MAX_OO_CELLS, f"{self.tokens.path}: {too_large}")
+
+    def _table(self, kind: str) -> Table:
+        return self.body.transitions if kind == "T" else self.body.observations
+
+    def _error(self, kind: str, row: list[int], total: float) -> CraxError:
+        states = row[2:] if kind == "O" else row[1:]
+        labels = [self.header.actions.label(row[0]), *map(self.header.states.label, states)]
+        cause = f"the row '{kind}: {' : '.join(labels)}' sums to {total:.7g}, not 1"
+        time = int(self._table(kind).last_written([np.array([index]) for index in row])[0])
         if time == NEVER:
-            raise CraxError(f"{tokens.path}: {cause}: no statement writes it")
-        raise tokens.error(cause, time)
-    return row, column, value / total[row]
+            return CraxError(f"{self.tokens.path}: {cause}: no statement writes it")
+        if matrix := self.body.matrices & {time - 1, time}:
+            width = (self.header.states if kind == "T" else self.header.observations).size
+            time = self.tokens.after(matrix.pop(), row[-1] * width)
+        return self.tokens.error(cause, time)

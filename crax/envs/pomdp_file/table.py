@@ -64,20 +64,9 @@ class Table:
 
     def nonzero(self, rows: Sequence[Ints]) -> tuple[Ints, Ints, Floats]:
         """The (position in `rows`, column, value) of each cell that is not 0, in order: [cells] each."""
-        width = self._shape[-1]
-        filled_at, fill = self._latest(rows, {p: w for p, w in self._writes.items() if not p[-1]})
-        # A span lists, for each row, the slice of an array of columns that may be nonzero there.
-        spans = [(np.arange(width), np.zeros(len(fill), np.int64), np.where(fill != 0, width, 0))]
-        for pattern, (row_ids, moments, rank, columns) in self._entries.items():
-            which, found = _find(row_ids, self._flatten(rows, pattern))
-            since = np.searchsorted(rank, which * len(moments) + np.searchsorted(moments, filled_at))
-            until = np.searchsorted(rank, (which + 1) * len(moments))
-            spans.append((columns, since, np.where(found & (fill == 0), until - since, 0)))
-        check_size(self._name, 0, sum(int(count.sum()) for *_, count in spans))
-
-        candidates = []
-        for columns, first, count in spans:
-            row = np.repeat(np.arange(len(fill)), count)
+        width, candidates = self._shape[-1], []
+        for columns, first, count in self.spans(rows):
+            row = np.repeat(np.arange(len(count)), count)
             candidates.append(
                 row * width + columns[np.arange(len(row)) + (first + count - count.cumsum())[row]]
             )
@@ -85,6 +74,22 @@ class Table:
         row, column = np.divmod(cells[np.diff(cells, prepend=-1) > 0], width)
         value = self.read([*(axis[row] for axis in rows), column])
         return row[value != 0], column[value != 0], value[value != 0]
+
+    def spans(self, rows: Sequence[Ints]) -> list[tuple[Ints, Ints, Ints]]:
+        """Where the rows may be nonzero, refusing too many cells before any is listed.
+
+        Each span is (columns, first, count): row i has columns[first[i] : first[i] + count[i]].
+        """
+        width = self._shape[-1]
+        filled_at, fill = self._latest(rows, {p: w for p, w in self._writes.items() if not p[-1]})
+        spans = [(np.arange(width), np.zeros(len(fill), np.int64), np.where(fill != 0, width, 0))]
+        for pattern, (row_ids, moments, rank, columns) in self._entries.items():
+            which, found = _find(row_ids, self._flatten(rows, pattern))
+            since = np.searchsorted(rank, which * len(moments) + np.searchsorted(moments, filled_at))
+            until = np.searchsorted(rank, (which + 1) * len(moments))
+            spans.append((columns, since, np.where(found & (fill == 0), until - since, 0)))
+        check_size(self._name, 0, sum(int(count.sum()) for *_, count in spans))
+        return spans
 
     def last_written(self, rows: Sequence[Ints]) -> Ints:
         """When any cell of each row was last written: [rows]."""

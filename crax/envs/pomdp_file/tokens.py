@@ -48,6 +48,12 @@ class Tokens:
         """The token after `word`."""
         return self._token(self.at + len(self.word))[1]
 
+    def after(self, at: int, count: int) -> int:
+        """The offset of the token `count` places after the one at `at`."""
+        for _ in range(count):
+            at = self._token(self._token(at).end()).start(1)
+        return at
+
     def integer(self) -> int:
         """The value of `word`, which is all digits. It saturates, as int() refuses a long string."""
         return int(min(float(self.word), 1e18))
