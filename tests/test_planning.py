@@ -110,7 +110,7 @@ def test_a_mixture_is_exact_and_as_cheap_as_scipy_finds(seed):
 def test_the_solver_agrees_with_brute_force(seed):
     model = random_model(seed, 0.3)
     best, beyond = expectimax(model, 10), 0.3**10 * abs(model.reward).max() / 0.7
-    lower, upper = solve(model, 1e-5, AMPLE)
+    lower, upper = solve(model, AMPLE, 1e-5)
     assert lower - beyond <= best <= upper + beyond
     assert upper - lower <= 1.1e-5 * abs(best)
 
@@ -148,13 +148,13 @@ def test_bounds_agree_with_sarsop(expected):
             (low, high), model = facts["optimal_discounted_return"], public(name)
             closes = low == high
             for time_limit in 1e-4, 0.03, AMPLE if closes else 1:
-                lower, upper = solve(model, time_limit=time_limit)
+                lower, upper = solve(model, time_limit)
                 assert lower <= high + 1e-4 and upper >= low - 1e-4, (name, time_limit)
             assert not closes or upper - lower <= 0.001 * low, name
 
 
 def test_rock_sample_closes_to_a_few_percent():
-    lower, upper = solve(rock_sample(5, 6, 2), 0.05, AMPLE)
+    lower, upper = solve(rock_sample(5, 6, 2), AMPLE, 0.05)
     assert lower <= 18.858 and 18.686 <= upper <= 1.05 * lower
     assert optimum(rock_sample(5, 6, 2), 100, 1e-3) == pytest.approx((lower, upper), abs=0.01)
 
@@ -179,22 +179,22 @@ def test_the_cut_lowers_the_optimum_of_a_task_that_never_ends(expected, name):
 
 def test_degenerate_models():
     model = random_model(0, 0.9)
-    assert solve(replace(model, reward=0 * model.reward)) == (0, 0)
+    assert solve(replace(model, reward=0 * model.reward), AMPLE) == (0, 0)
     one_step = replace(model, terminal=np.ones_like(model.terminal))
-    assert solve(one_step) == pytest.approx((expectimax(model, 1),) * 2)
+    assert solve(one_step, AMPLE) == pytest.approx((expectimax(model, 1),) * 2)
     constant = replace(model, terminal=np.zeros_like(model.terminal), reward=np.ones_like(model.reward))
     assert optimum(constant, 10**9, AMPLE) == pytest.approx((10, 10))
 
 
 def test_refusals(monkeypatch):
     with pytest.raises(CraxError, match="discount of 1"):
-        solve(random_model(0, 1))
+        solve(random_model(0, 1), AMPLE)
     for limit in "MAX_SOLVER_OUTCOMES", "MAX_FAN_OUT":
         with monkeypatch.context() as patch:
             patch.setattr(blocks, limit, 10)
             assert optimum(shopping(2), 100, 1) is None
             with pytest.raises(CraxError, match="Shopping-2 is too large to solve"):
-                solve(shopping(2))
+                solve(shopping(2), AMPLE)
 
 
 def test_a_longer_solve_tightens_a_cut_bound(monkeypatch):
@@ -203,7 +203,7 @@ def test_a_longer_solve_tightens_a_cut_bound(monkeypatch):
         patch.setattr(solver, "monotonic", lambda: monotonic() + AMPLE)
         loose = optimum(model, 60, 1)
     assert optimum(model, 60, 1) == loose
-    solve(model, time_limit=AMPLE)
+    solve(model, AMPLE)
     monkeypatch.delattr(bounds, "_search")
     for horizon in 60, 100:
         lower, upper = optimum(replace(model, name="renamed"), horizon, 1)

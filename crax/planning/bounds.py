@@ -9,14 +9,13 @@ from crax.planning import cache
 from crax.planning.blocks import Blocks, TooLarge
 
 GAP = 0.001
-TIME_LIMIT = 120.0
 HORIZON = 100  # the usual cut, which every solve also bounds
 ROUNDING = 1e-13  # bounds are widened by this share of the largest possible return
 SEARCH_SHARE = 0.93  # of the time limit. The rest is for the cut bounds.
 MAX_GAP = 1e9  # stands for an infinite one, which JSON lacks
 
 
-def solve(model: POMDP, gap: float = GAP, time_limit: float = TIME_LIMIT) -> tuple[float, float]:
+def solve(model: POMDP, time_limit: float, gap: float = GAP) -> tuple[float, float]:
     """(lower, upper) on the best return over an infinite horizon. It also tightens later `optimum` calls."""
     require(
         model.discount < 1,

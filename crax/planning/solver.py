@@ -1,4 +1,4 @@
-"""Heuristic search value iteration (Smith and Simmons, 2004). Both bounds are valid at every moment."""
+"""Heuristic search value iteration (HSVI). Both bounds are valid at every moment."""
 
 from time import monotonic
 

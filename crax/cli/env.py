@@ -1,0 +1,112 @@
+"""crax-env: facts about a built-in domain or a .pomdp file. Imports are late, to keep --help quick."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from crax.errors import CraxError, require
+
+if TYPE_CHECKING:
+    from crax.envs.pomdp import POMDP
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    options = _parser().parse_intermixed_args(argv)
+    try:
+        facts = _facts(*_load(options.problem, options.settings), options)
+    except CraxError as error:
+        sys.exit(f"crax-env: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    print(json.dumps(facts) if options.json else _describe(facts))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="crax-env",
+        description="Print a problem's sizes, the random policy's exact values, and bounds on the optimum.",
+    )
+    add = parser.add_argument
+    add("problem", metavar="NAME_OR_FILE", help="heaven_hell, shopping, rock_sample, or a .pomdp file")
+    add("settings", metavar="KEY=VALUE", nargs="*", default=[], help="such as size=7 or env.horizon=50")
+    add("--json", action="store_true", help="print one JSON object")
+    add("--solve", action="store_true", help="bound the best discounted return over an infinite horizon")
+    add("--gap", type=float, default=0.001, help="stop solving at this relative gap (default: %(default)s)")
+    add(
+        "--time-limit",
+        type=float,
+        default=120.0,
+        metavar="SECONDS",
+        help="or after this long (default: %(default)g)",
+    )
+    return parser
+
+
+def _load(problem: str, settings: Sequence[str]) -> tuple["POMDP", int]:
+    """The model and its horizon, with the defaults that `crax env=…` has."""
+    from omegaconf import OmegaConf
+    from yaml import YAMLError
+
+    from crax.config.components import load_problem
+    from crax.config.compose import CONF, CONFIG_ERRORS, explain
+    from crax.config.schema import OPTIONS, Sized
+
+    domains = [name for name, schema in OPTIONS["env"].items() if issubclass(schema, Sized)]
+    require(
+        problem in domains or os.path.exists(os.path.expanduser(problem)),  # noqa: PTH110, PTH111 (Path's can raise)
+        f"{problem} is neither a file nor a built-in domain ({', '.join(domains)})",
+    )
+    for setting in settings:
+        require("=" in setting, f"expected KEY=VALUE after the problem, not '{setting}'")
+    option = problem if problem in domains else "pomdp_file"
+    defaults: Any = OmegaConf.load(CONF / "env" / f"{option}.yaml")
+    del defaults["defaults"]  # Hydra's way to name the schema
+    if option == "pomdp_file":
+        defaults.path = ""  # set last, as OmegaConf would resolve a ${…} in the file's name
+    try:
+        config = OmegaConf.merge({"env": OmegaConf.structured(OPTIONS["env"][option])}, {"env": defaults})
+        config.merge_with_dotlist([f"env.{setting.removeprefix('env.')}" for setting in settings])
+        env: Any = OmegaConf.to_container(config.env, resolve=True, throw_on_missing=True)
+    except YAMLError as error:
+        raise CraxError(f"cannot read the values in '{' '.join(settings)}'") from error
+    except CONFIG_ERRORS as error:
+        raise CraxError(explain(error)) from error
+    require(env["horizon"] >= 1, f"env.horizon must be at least 1, not {env['horizon']}")
+    if option == "pomdp_file":
+        env["path"] = problem
+    return load_problem(env), env["horizon"]
+
+
+def _facts(model: "POMDP", horizon: int, options: argparse.Namespace) -> dict[str, Any]:
+    from crax.planning import random_policy, solve
+
+    random = random_policy(model, horizon)
+    facts = {
+        "name": model.name,
+        "n_states": model.n_states,
+        "n_actions": model.n_actions,
+        "n_observations": model.n_observations,
+        "discount": model.discount,
+        "horizon": horizon,
+        "random_return": random.total_return,
+        "random_discounted_return": random.discounted_return,
+        "random_episode_length": random.episode_length,
+    }
+    if options.solve:
+        facts["optimal_discounted_return"] = solve(model, options.time_limit, options.gap)
+    return facts
+
+
+def _describe(facts: dict[str, Any]) -> str:
+    text = (
+        "{name}: {n_states:,} states, {n_actions:,} actions, {n_observations:,} observations, "
+        "discount {discount}\n"
+        "Random policy over {horizon:,} steps: return {random_return:z.6f}, "
+        "discounted return {random_discounted_return:z.6f}, episode length {random_episode_length:.6g}"
+    ).format(**facts)
+    if bounds := facts.get("optimal_discounted_return"):
+        text += "\nOptimal discounted return over an infinite horizon: {:z.6f} to {:z.6f}".format(*bounds)
+    return text
