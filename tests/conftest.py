@@ -1,7 +1,11 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
+
+# Compiled kernels go here, for these tests and the commands that they start, not in the user's cache.
+os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / "build" / "test-cache")
 
 SHARED_POMDPS = Path(__file__).parents[2] / "shared" / "pomdp"
 

@@ -1,0 +1,7 @@
+defaults:
+  - /schemas/aux_topology/raux@_here_
+
+name: raux
+label: RAux
+_target_: crax.topologies.RAux
+weight: 0.1  # of the auxiliary loss beside the RL loss

@@ -1,0 +1,44 @@
+defaults:
+  - schema
+  - _self_
+  - env: heaven_hell
+  - representation: gru
+  - aux_topology: none
+  - aux_task: vae
+  - learner: a2c
+  - optimizer: adam
+  - optional tuned: ${learner}_${env}
+  - override hydra/sweeper: batched_seeds
+  - override hydra/help: crax
+  - override hydra/hydra_logging: disabled
+  - override hydra/job_logging: disabled
+
+seed: 0  # an integer or a list; a sweep over it becomes one job
+steps: 2_000_000  # environment steps for each seed
+lanes: 8  # copies of the environment for each seed
+window: 32  # steps in each lane for one update; gradients go back no further
+
+replay:  # of the auxiliary task
+  updates: 0  # extra updates after each window; 0 turns replay off
+  capacity: 16_384  # the latest steps kept for each seed
+  segments: 4  # in one update
+  length: 100  # steps in a segment, which begins with an episode
+
+# These change no number, so changing them never makes a new run.
+output_dir: multirun_outputs/default
+device: auto  # auto, cpu or cuda
+workers: null  # processes for each job; null is one for each usable core
+seeds_per_job: null  # splits a sweep's seeds into jobs of this size; null keeps them together
+checkpoint_seconds: 60
+wandb:
+  mode: auto  # auto (online with a key, else offline), online, offline or disabled
+  project: crax
+  entity: null
+
+hydra:
+  output_subdir: null  # each run stores its own resolved config
+  run:
+    dir: .
+  sweep:
+    dir: ${output_dir}
+    subdir: .

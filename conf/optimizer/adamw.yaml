@@ -1,0 +1,9 @@
+defaults:
+  - /schemas/optimizer/adamw@_here_
+  - shared/rates@_here_
+
+name: adamw
+_target_: crax.optimizers.Adam
+beta1: 0.9
+beta2: 0.999
+weight_decay: 0.01

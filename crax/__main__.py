@@ -1,0 +1,3 @@
+from crax.cli.train import main
+
+main()

@@ -1,0 +1,1 @@
+"""Auxiliary tasks: losses that train φ(h) without the help of RL."""

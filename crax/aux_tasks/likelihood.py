@@ -1,0 +1,75 @@
+"""The next observation and reward, as a target to predict."""
+
+import math
+from itertools import accumulate
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from crax.envs.base import Spec
+from crax.networks import Size
+from crax.ops.categorical import log_prob_and_entropy
+from crax.ops.sparse import Sparse
+from crax.population import Population
+from crax.window import Window
+
+MAX_REWARD_CLASSES = 32
+# A real that can be predicted exactly would otherwise drive its density, and its gradient, to infinity.
+MIN_VARIANCE = 0.01
+
+
+class Target(NamedTuple):
+    """Each [seeds, time, lanes, n]."""
+
+    token: Sparse  # (a, o, r) as an input
+    classes: Tensor
+    reals: Tensor
+
+
+class OutcomeLikelihood:
+    """Independent parts: a categorical for each discrete one, and a Gaussian for each real one.
+
+    The reward is discrete where it has few values. Reals are compressed by asinh, which leaves small
+    ones as they are and keeps those of any scale learnable.
+    """
+
+    def __init__(self, population: Population, spec: Spec) -> None:
+        few = spec.rewards is not None and len(spec.rewards) <= MAX_REWARD_CLASSES
+        self.rewards = population.tensor(spec.rewards) if few else None  # type: ignore[arg-type]
+        self.categories = spec.categories + ((len(self.rewards),) if self.rewards is not None else ())
+        self.n_reals = spec.n_reals + (not few)
+        self.n_outputs = sum(self.categories) + 2 * self.n_reals
+        self.token_width = spec.token_width
+        self.size = Size(spec.token_width + (self.categories[-1] if few else 1), spec.token_entries + 1)
+        self.offsets = population.tensor(list(accumulate(spec.categories, initial=spec.first_observation)))[
+            :-1
+        ]
+
+    def target(self, window: Window) -> Target:
+        (index, value), reward, split = window.outcome, window.reward[..., None], 1 + len(self.offsets)
+        classes, reals = index[..., 1:split] - self.offsets, value[..., split:]
+        if self.rewards is None:
+            reward_index, reward_value = torch.zeros_like(reward, dtype=torch.long), _asinh(reward)
+            reals = torch.cat([reals, reward_value], dim=-1)
+        else:
+            reward_index, reward_value = torch.bucketize(reward, self.rewards), torch.ones_like(reward)
+            classes = torch.cat([classes, reward_index], dim=-1)
+        index = torch.cat([index, self.token_width + reward_index], dim=-1)
+        return Target(Sparse(index, torch.cat([value, reward_value], dim=-1)), classes, reals)
+
+    def log_prob(self, outputs: Tensor, target: Target) -> Tensor:
+        """log p(o, r) under a network's outputs [seeds, time, lanes, n_outputs] → [seeds, time, lanes]."""
+        if not self.n_reals:
+            return log_prob_and_entropy(outputs, self.categories, target.classes)[0]
+        logits, mean, spread = outputs.split([sum(self.categories), self.n_reals, self.n_reals], dim=-1)
+        variance = MIN_VARIANCE + spread.contiguous().exp()
+        log_p = -0.5 * ((target.reals - mean).square() / variance + (2 * math.pi * variance).log()).sum(-1)
+        if self.categories:
+            log_p = log_p + log_prob_and_entropy(logits.contiguous(), self.categories, target.classes)[0]
+        return log_p
+
+
+def _asinh(x: Tensor) -> Tensor:
+    # torch.asinh rounds differently in a tensor's tail, which would tie a seed to its neighbours.
+    return x.sign() * (x.abs() + (x.square() + 1).sqrt()).log()

@@ -1,0 +1,34 @@
+"""crax: train one job, or a sweep of them."""
+
+import os
+import sys
+from pathlib import Path
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from crax.cli.closing import conclude
+from crax.cli.errors import plain_errors
+from crax.config.compose import CONF
+from crax.config.job import make_job
+from crax.study.runner import Outcome, announce, choose_device, run_job
+
+
+def task(cfg: DictConfig) -> Outcome:
+    job = make_job(cfg)
+    if HydraConfig.get().mode == RunMode.MULTIRUN:
+        return run_job(job)  # the sweeper does the rest, once for all its jobs
+    choose_device(job.config["device"])
+    announce(job)
+    outcome = run_job(job)
+    conclude([outcome])
+    return outcome
+
+
+def main() -> None:
+    sys.path.append(str(Path.cwd()))  # for a _target_ in the user's own folder
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise its errors instead of printing them
+    with plain_errors("crax"):
+        hydra.main(str(CONF), "config", version_base="1.3")(task)()

@@ -1,0 +1,25 @@
+"""Turns a group's config into the thing that it names."""
+
+from collections.abc import Callable
+from functools import partial
+from pkgutil import resolve_name
+from typing import Any
+
+from crax.errors import CraxError
+
+
+def factory(component: dict[str, Any], *arguments: Any, without: tuple[str, ...] = ()) -> Callable[..., Any]:
+    """The `_target_`, with these arguments and the component's own keys filled in."""
+    try:
+        target = resolve_name(component["_target_"])
+    except (ImportError, AttributeError) as error:
+        raise CraxError(f"cannot import _target_ {component['_target_']}: {error}") from error
+    keys = {
+        key: value for key, value in component.items() if key not in ("_target_", "name", "label", *without)
+    }
+    return partial(target, *arguments, **keys)
+
+
+def load_problem(env: dict[str, Any]) -> Any:
+    """A POMDP, or else an object with a `name` and a method `environment(population)`."""
+    return factory(env, without=("horizon",))()

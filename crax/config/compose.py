@@ -1,0 +1,60 @@
+"""Finds conf/, composes it with overrides, and puts Hydra's errors in plain words."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import hydra
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf import DictConfig
+from omegaconf.errors import (
+    ConfigAttributeError,
+    ConfigKeyError,
+    MissingMandatoryValue,
+    OmegaConfBaseException,
+)
+
+from crax.config import schema
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel holds conf/ inside the package; a checkout holds it beside the package.
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+CONFIG_ERRORS = (HydraException, OmegaConfBaseException)
+
+schema.register()
+
+
+def compose(overrides: Sequence[str]) -> DictConfig:
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        return hydra.compose("config", list(overrides))
+
+
+def explain(error: BaseException) -> str:
+    """One line on one of CONFIG_ERRORS."""
+    if isinstance(error, MissingConfigException) and error.options:
+        group, _, option = (error.missing_cfg_file or "").rpartition("/")
+        return f"{group} has no option '{option}'. Choose from: {', '.join(error.options)}"
+    if isinstance(error, OverrideParseException):
+        return f"cannot read {error.override}. Write key=value, or \"key='value'\" for unusual characters"
+    cause = error.__cause__ if isinstance(error.__cause__, OmegaConfBaseException) else error
+    first_line = str(cause).strip().partition("\n")[0]
+    if isinstance(cause, MissingMandatoryValue):
+        return f"{cause.full_key} needs a value"
+    if isinstance(cause, ConfigAttributeError | ConfigKeyError) and cause.full_key:
+        return unknown_key(cause.full_key, [*cause.parent_node] if cause.parent_node is not None else [])
+    if isinstance(cause, OmegaConfBaseException) and cause.full_key:
+        return f"{cause.full_key}: {first_line}"
+    if re.match("Ambiguous value|Sweep parameters", first_line):
+        return f"{first_line}. To sweep, add -m"
+    return first_line
+
+
+def unknown_key(full_key: str, siblings: Sequence[str]) -> str:
+    parent, dot, key = full_key.rpartition(".")
+    keys = [name for name in siblings if name not in ("_target_", "name", "hydra")]
+    if close := difflib.get_close_matches(key, keys, n=1):
+        return f"there is no key '{full_key}'. Did you mean '{parent}{dot}{close[0]}'?"
+    return (
+        f"there is no key '{full_key}'. The keys{f' of this {parent}' * bool(parent)} are: {', '.join(keys)}"
+    )

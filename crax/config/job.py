@@ -1,0 +1,127 @@
+"""Checks a composed config, and names the runs that it stands for. Quick: it imports no torch."""
+
+import hashlib
+import importlib.util
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+
+from crax.config.components import load_problem
+from crax.config.compose import unknown_key
+from crax.config.schema import OPTIONS
+from crax.envs.pomdp import POMDP
+from crax.errors import CraxError, MeaninglessCombination, require
+from crax.study.job import Job
+
+MAX_SEEDS = 10_000
+MAX_BATCH = 2**18
+# Keys that change no number of a run. The seed has its own place in a run's name.
+OPERATIONAL = ("seed", "output_dir", "device", "workers", "seeds_per_job", "checkpoint_seconds", "wandb")
+
+
+def make_job(cfg: DictConfig) -> Job:
+    config: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
+    _check_keys(cfg, "")
+    seeds = check_seeds(config["seed"])
+    for group in OPTIONS:
+        require(isinstance(config[group], dict) and "_target_" in config[group], f"{group} needs a _target_")
+    require(
+        2 <= config["lanes"] * config["window"] <= MAX_BATCH,
+        f"lanes × window must be from 2 to {MAX_BATCH:,}",
+    )
+
+    has_task = _trait(cfg.aux_topology, "has_task", True)
+    if has_task and not _trait(cfg.representation, "learned", True):
+        raise MeaninglessCombination(
+            f"aux_topology={_name(config['aux_topology'])} needs a representation with weights to train, "
+            f"and representation={_name(config['representation'])} has none"
+        )
+    replay = config["replay"]
+    if has_task and replay["updates"]:
+        least = 2 * replay["length"] * config["lanes"]
+        require(
+            replay["capacity"] >= least,
+            f"replay.capacity must be at least 2 × replay.length × lanes = {least:,}",
+        )
+
+    settings = _settings(config, has_task)
+    problem = load_problem(config["env"])
+    if _trait(cfg.representation, "needs_model", False) and not isinstance(problem, POMDP):
+        raise MeaninglessCombination(
+            f"representation=belief needs a finite POMDP's model, and {problem.name} has none"
+        )
+    if "path" in settings["env"]:
+        settings["env"]["sha256"] = _digest(settings["env"].pop("path"))
+    labels = (
+        config[group].get("label", _name(config[group])) for group in ("representation", "aux_topology")
+    )
+    return Job(problem.name, "-".join(filter(None, labels)), seeds, settings, config)
+
+
+def check_seeds(seed: Any) -> list[int]:
+    seeds = seed if isinstance(seed, list) else [seed]
+    require(len(seeds) <= MAX_SEEDS, f"a study may have at most {MAX_SEEDS:,} seeds")
+    require(
+        bool(seeds) and all(type(n) is int and 0 <= n < 2**63 for n in seeds),
+        f"seed must be an integer from 0 up, or a list of them, not {seed!r}",
+    )
+    return sorted(set(seeds))
+
+
+def _check_keys(node: DictConfig, prefix: str) -> None:
+    schema = OmegaConf.get_type(node)
+    if not is_dataclass(schema):
+        return
+    rules = {field.name: field.metadata for field in fields(schema)}
+    for key, value in node.items():
+        name = f"{prefix}{key!s}"
+        require(key in rules, unknown_key(name, list(rules)))
+        if isinstance(value, DictConfig):
+            _check_keys(value, f"{name}.")
+        elif rule := rules[str(key)]:
+            require(rule["holds"](value), f"{name} must be {rule['description']}, not {value}")
+
+
+def _trait(node: DictConfig, name: str, default: bool) -> bool:
+    return getattr(OmegaConf.get_type(node), name, default)
+
+
+def _name(component: dict[str, Any]) -> str:
+    return component.get("name", component["_target_"].rpartition(".")[2])
+
+
+def _settings(config: dict[str, Any], has_task: bool) -> dict[str, Any]:
+    """What determines a run's numbers, and nothing else. Its hash names the run.
+
+    A key added in a later release must be left out here while it has the value that keeps the old
+    behaviour, or stored runs would be trained again. The tests pin the names.
+    """
+    settings = {key: value for key, value in config.items() if key not in OPERATIONAL}
+    for group in OPTIONS:
+        component = settings[group] = {**config[group], "name": _name(config[group])}
+        if component["_target_"].startswith("crax."):
+            del component["_target_"]
+        else:
+            component["source"] = _digest(_source_file(component["_target_"]))
+    if not has_task:
+        del settings["aux_task"]
+        settings["optimizer"].pop("aux_lr", None)
+    if not has_task or not config["replay"]["updates"]:
+        settings["replay"] = {"updates": 0}
+    return settings
+
+
+def _source_file(target: str) -> str:
+    try:
+        module = importlib.util.find_spec(target.rpartition(".")[0])
+    except (ImportError, ValueError) as error:
+        raise CraxError(f"cannot find the module of _target_ {target}: {error}") from error
+    if module is None or module.origin is None:
+        raise CraxError(f"cannot find the module of _target_ {target}")
+    return module.origin
+
+
+def _digest(path: str) -> str:
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()[:16]

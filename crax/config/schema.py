@@ -1,0 +1,188 @@
+"""The type and range of every key. Their values and meanings are in conf/."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from hydra.core.config_store import ConfigStore
+from omegaconf import MISSING
+
+
+def _rule(description: str, holds: Callable[[Any], bool]) -> Any:
+    return field(default=MISSING, metadata={"description": description, "holds": holds})
+
+
+def between(low: float, high: float) -> Any:
+    return _rule(f"from {low:,} to {high:,}", lambda value: value is None or low <= value <= high)
+
+
+def positive() -> Any:
+    return _rule("a positive number", lambda value: 0 < value < math.inf)
+
+
+def not_negative() -> Any:
+    return _rule("0 or a positive number", lambda value: 0 <= value < math.inf)
+
+
+def decay() -> Any:
+    return _rule("at least 0 and below 1", lambda value: 0 <= value < 1)
+
+
+def one_of(*options: str) -> Any:
+    return _rule("one of " + ", ".join(options), options.__contains__)
+
+
+@dataclass
+class Component:
+    name: str = MISSING
+    _target_: str = MISSING
+
+
+@dataclass
+class Labelled(Component):
+    label: str = MISSING  # its part of the method's name in results
+
+
+@dataclass
+class Finite(Component):
+    horizon: int = between(1, 10**6)
+
+
+@dataclass
+class Sized(Finite):
+    size: int = between(1, 10**5)
+
+
+@dataclass
+class RockSample(Sized):
+    rocks: Any = MISSING
+    version: int = between(0, 2)
+
+
+@dataclass
+class POMDPFile(Finite):
+    path: str = MISSING
+
+
+@dataclass
+class Belief(Labelled):
+    learned = False
+    needs_model = True
+
+
+@dataclass
+class Reactive(Labelled):
+    learned = False
+    memory: int = between(1, 1000)
+
+
+@dataclass
+class GRU(Labelled):
+    width: int = between(1, 4096)
+
+
+@dataclass
+class NoAux(Labelled):
+    has_task = False
+
+
+@dataclass
+class RAux(Labelled):
+    weight: float = not_negative()
+
+
+@dataclass
+class VAE(Component):
+    width: int = between(1, 4096)
+    latent: int = between(1, 1024)
+
+
+@dataclass
+class A2C(Component):
+    width: int = between(1, 4096)
+    gae_lambda: float = between(0, 1)
+    value_weight: float = not_negative()
+    entropy_weight: float = not_negative()
+    final_entropy_weight: float = not_negative()
+    normalisation_rate: float = between(1e-6, 1)
+
+
+@dataclass
+class Optimizer(Component):
+    lr: float = positive()
+    aux_lr: float = positive()
+    final_lr_fraction: float = between(0, 1)
+    max_grad_norm: float = positive()
+    eps: float = between(1e-30, 1)
+
+
+@dataclass
+class Adam(Optimizer):
+    beta1: float = decay()
+    beta2: float = decay()
+
+
+@dataclass
+class AdamW(Adam):
+    weight_decay: float = not_negative()
+
+
+@dataclass
+class RMSprop(Optimizer):
+    alpha: float = decay()
+
+
+@dataclass
+class Replay:
+    updates: int = between(0, 1000)
+    capacity: int = between(1, 10**7)
+    segments: int = between(1, 4096)
+    length: int = between(1, 10**5)
+
+
+@dataclass
+class Wandb:
+    mode: str = one_of("auto", "online", "offline", "disabled")
+    project: str = MISSING
+    entity: str | None = MISSING
+
+
+@dataclass
+class Config:
+    env: Any = MISSING
+    representation: Any = MISSING
+    aux_topology: Any = MISSING
+    aux_task: Any = MISSING
+    learner: Any = MISSING
+    optimizer: Any = MISSING
+    seed: Any = MISSING
+    steps: int = between(100, 10**12)
+    lanes: int = between(1, 4096)
+    window: int = between(1, 4096)
+    replay: Replay = field(default_factory=Replay)
+    output_dir: str = MISSING
+    device: str = one_of("auto", "cpu", "cuda")
+    workers: int | None = between(1, 1024)
+    seeds_per_job: int | None = between(1, 10**4)
+    checkpoint_seconds: float = not_negative()
+    wandb: Wandb = field(default_factory=Wandb)
+
+
+OPTIONS: dict[str, dict[str, type]] = {
+    "env": {"heaven_hell": Sized, "shopping": Sized, "rock_sample": RockSample, "pomdp_file": POMDPFile},
+    "representation": {"belief": Belief, "reactive": Reactive, "gru": GRU},
+    "aux_topology": {"none": NoAux, "raux": RAux, "craux": Labelled},
+    "aux_task": {"vae": VAE},
+    "learner": {"a2c": A2C},
+    "optimizer": {"adam": Adam, "adamw": AdamW, "rmsprop": RMSprop},
+}
+
+
+def register() -> None:
+    """Schemas get a group of their own, so that Hydra does not list them among the options."""
+    store = ConfigStore.instance()
+    store.store("schema", Config)
+    for group, options in OPTIONS.items():
+        for option, schema in options.items():
+            store.store(option, schema, group=f"schemas/{group}")

@@ -1,0 +1,51 @@
+"""Steps a finite POMDP in batches."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from crax.envs.base import Environment, Spec, Transition
+from crax.envs.pomdp import POMDP
+from crax.ops.random import uniform
+from crax.ops.sparse import Sparse
+from crax.ops.transition import Dynamics, draw_start, transition
+from crax.population import Population
+
+
+class FiniteEnvironment(Environment):
+    def __init__(self, population: Population, model: POMDP, horizon: int) -> None:
+        super().__init__()
+        rewards = tuple(np.unique(model.reward.astype(np.float32)).tolist())
+        self.spec = Spec(model.n_actions, (model.n_observations,), 0, rewards, model.discount, model)
+        self.horizon = horizon
+        self.dynamics = _dynamics(population, model, self.spec.first_observation)
+        self.stream = nn.Buffer(population.stream("environment"))
+        self.state = nn.Buffer(population.zeros(population.lanes, dtype=torch.long))
+        self.age = nn.Buffer(population.zeros(population.lanes, dtype=torch.long))
+
+    def reset(self) -> Sparse:
+        self.state.copy_(draw_start(self.dynamics, uniform(self.stream, self.state.shape[1])))
+        self.age.zero_()
+        index = self.state.new_full((*self.state.shape, 2), self.spec.n_actions)
+        return Sparse(index, torch.tensor([1.0, 0.0], device=index.device).expand(index.shape))
+
+    def step(self, action: Tensor, out: Transition) -> None:
+        transition(
+            self.dynamics, self.spec.n_actions, self.horizon, self.stream, self.state, self.age, action, out
+        )
+
+
+def _dynamics(population: Population, model: POMDP, first_observation: int) -> Dynamics:
+    starts = np.flatnonzero(model.start)
+    offsets = np.append(model.offsets, model.offsets[-1] + len(starts))
+    row = np.append(model.row, np.full(len(starts), model.terminal.size))
+    cumulative = np.append(0, np.cumsum(np.append(model.probability, model.start[starts])))
+    before, after = cumulative[offsets[row]], cumulative[offsets[row + 1]]
+    return Dynamics(
+        offsets=population.tensor(offsets),
+        edges=population.tensor(row + (cumulative[1:] - before) / (after - before)),
+        successor=population.tensor(np.append(model.successor, starts)),
+        observed=population.tensor(model.observation + first_observation),
+        reward=population.tensor(model.reward, torch.float32),
+        terminal=population.tensor(np.append(model.terminal, False)),
+    )

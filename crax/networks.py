@@ -1,0 +1,38 @@
+"""The perceptron behind the actor, the critic and the VAE."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from crax.ops.mlp import MLPWeights, mlp
+from crax.ops.sparse import Sparse
+from crax.population import Population
+
+
+class Size(NamedTuple):
+    """The length of an input vector, and about how many of its entries are non-zero at once."""
+
+    width: int
+    active: int
+
+
+class MLP(nn.Module):
+    """One hidden ReLU layer. `sizes` lists the inputs: the dense ones, then at most one that is sparse."""
+
+    def __init__(
+        self, population: Population, sizes: Sequence[Size], width: int, outputs: int, gain: float
+    ) -> None:
+        super().__init__()
+        inputs, active = map(sum, zip(*sizes, strict=True))
+        self.hidden = population.parameter(inputs, width, std=(2 / active) ** 0.5)
+        self.hidden_bias = population.parameter(width)
+        self.output = population.parameter(width, outputs, std=gain / width**0.5)
+        self.output_bias = population.parameter(outputs)
+        self.weights = MLPWeights(self.hidden, self.hidden_bias, self.output, self.output_bias)
+
+    def forward(self, *inputs: Tensor | Sparse) -> Tensor:
+        """Each [seeds, ..., n] → [seeds, ..., outputs]"""
+        if isinstance(inputs[-1], Sparse):
+            return mlp(self.weights, inputs[:-1], inputs[-1])  # type: ignore[arg-type]
+        return mlp(self.weights, inputs, None)  # type: ignore[arg-type]

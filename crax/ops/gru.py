@@ -1,0 +1,165 @@
+"""A GRU on sparse inputs, with torch.nn.GRU's equations and order of gates (r, z, n)."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from crax.ops import matrix
+from crax.ops.kernel import Kernel, array_helper, has_kernel, helper
+from crax.ops.mlp import affine
+from crax.ops.simd import WIDTH, flat, load, rows, sigmoid, store, tanh
+from crax.ops.sparse import Sparse
+
+
+class GRUWeights(NamedTuple):
+    input: Tensor  # [seeds, inputs, 3 · width]
+    input_bias: Tensor  # [seeds, 3 · width]
+    hidden: Tensor  # [seeds, width, 3 · width]
+    hidden_bias: Tensor  # [seeds, 3 · width]
+
+
+def gru_definition(weights: GRUWeights, h: Tensor, tokens: Sparse, first: Tensor) -> Tensor:
+    inputs = affine(tokens.dense(weights.input.shape[1]), weights.input, weights.input_bias)
+    states = []
+    for from_x, restart in zip(inputs.unbind(1), first.unbind(1), strict=True):
+        h = h.masked_fill(restart[..., None], 0)
+        x_r, x_z, x_n = from_x.chunk(3, dim=-1)
+        h_r, h_z, h_n = affine(h, weights.hidden, weights.hidden_bias).chunk(3, dim=-1)
+        r, z = torch.sigmoid(x_r + h_r), torch.sigmoid(x_z + h_z)
+        h = (1 - z) * torch.tanh(x_n + r * h_n) + z * h
+        states.append(h)
+    return torch.stack(states, dim=1)
+
+
+def gru_step(weights: GRUWeights, h: Tensor, token: Sparse, first: Tensor, out: tuple[Tensor, ...]) -> None:
+    """One step, without gradients. h: [seeds, lanes, width]; it counts as zero where `first` is set.
+
+    `out` gets the next h, and the gates [seeds, lanes, 4 · width] that `gru_unroll` can reuse.
+    """
+    if has_kernel(h):
+        _forward(weights, h, token, first, *out)
+    else:
+        window = Sparse(token.index[:, None], token.value[:, None])
+        out[0].copy_(gru_definition(weights, h, window, first[:, None])[:, 0])
+
+
+def gru_unroll(
+    weights: GRUWeights, h: Tensor, tokens: Sparse, first: Tensor, stepped: tuple[Tensor, ...] | None
+) -> Tensor:
+    """Every h of a window, [seeds, time, lanes, width], with gradients for the weights.
+
+    `stepped` is what `gru_step` wrote for this window with these weights, and spares the forward pass.
+    """
+    if not has_kernel(h):
+        return gru_definition(weights, h.detach(), tokens, first)
+    if stepped is None:
+        stepped = torch.empty(*first.shape, h.shape[-1]), torch.empty(*first.shape, 4 * h.shape[-1])
+        _forward(weights, h, tokens, first, *stepped)
+    return _Unroll.apply((h, tokens, first, *stepped), *weights)
+
+
+class _Unroll(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, window: tuple[Any, ...], *weights: Tensor) -> Tensor:
+        ctx.window = window
+        ctx.save_for_backward(*weights)
+        return window[3].detach()
+
+    @staticmethod
+    def backward(ctx: Any, d_states: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        d_weights = tuple(torch.empty(weight.shape) for weight in ctx.saved_tensors)
+        _backward(ctx.saved_tensors[2], *ctx.window, d_states.contiguous(), d_weights)
+        return None, *d_weights
+
+
+@helper
+def _carry_over(to: Any, h: Any, first: Any) -> None:
+    for i in range(len(to)):
+        for j in range(0, to.shape[1], WIDTH):
+            store(to, i, j, load(h, i, j) * np.float32(not first[i]))
+
+
+@array_helper
+def _block(a: Any, n: int, width: int) -> Any:
+    return a[:, n * width : (n + 1) * width]
+
+
+@Kernel
+def _forward(weights: Any, initial: Any, tokens: Any, first: Any, states: Any, gates: Any) -> None:
+    w_x, b_x, w_h, b_h = weights
+    _, lanes, width = initial.shape
+    before = np.empty((lanes, width), np.float32)
+    from_x, from_h = np.empty((lanes, 3 * width), np.float32), np.empty((lanes, 3 * width), np.float32)
+    for s in range(len(initial)):
+        h = rows(initial, s)
+        for top in range(0, states.shape[1], lanes):
+            _carry_over(before, h, flat(first, s)[top:])
+            matrix.repeat_row(from_x, rows(b_x, s))
+            matrix.add_lookup(from_x, rows(tokens[0], s)[top:], rows(tokens[1], s)[top:], rows(w_x, s))
+            matrix.repeat_row(from_h, rows(b_h, s))
+            matrix.add_product(from_h, before, rows(w_h, s))
+            h = rows(states, s)[top : top + lanes]
+            _gate(from_x, from_h, before, h, rows(gates, s)[top:])
+
+
+@helper
+def _gate(from_x: Any, from_h: Any, before: Any, h: Any, gates: Any) -> None:
+    width = h.shape[1]
+    for i in range(len(h)):
+        # Two loops, as one long chain of dependent steps would leave the processor waiting.
+        for j in range(0, 2 * width, WIDTH):
+            store(gates[:, : 2 * width], i, j, sigmoid(load(from_x, i, j) + load(from_h, i, j)))
+    for i in range(len(h)):
+        for j in range(0, width, WIDTH):
+            r, z, h_n = load(gates, i, j), load(gates, i, width + j), load(from_h, i, 2 * width + j)
+            n = tanh(load(from_x, i, 2 * width + j) + r * h_n)
+            store(_block(gates, 2, width), i, j, n)
+            store(_block(gates, 3, width), i, j, h_n)
+            store(h, i, j, n + z * (load(before, i, j) - n))
+
+
+@Kernel
+def _backward(
+    w_h: Any, initial: Any, tokens: Any, first: Any, states: Any, gates: Any, d_states: Any, d_weights: Any
+) -> None:
+    _, lanes, width = initial.shape
+    size = states.shape[1]
+    before, d_from_h = np.empty((size, width), np.float32), np.empty((size, 3 * width), np.float32)
+    d_h, d_from_x = np.empty((lanes, width), np.float32), np.empty((lanes, 3 * width), np.float32)
+    w_h_t = np.empty((3 * width, width), np.float32)
+    for s in range(len(initial)):
+        d_w_x, d_b_x = matrix.zeroed(rows(d_weights[0], s)), matrix.zeroed(rows(d_weights[1], s))
+        matrix.transpose(w_h_t, rows(w_h, s))
+        _carry_over(before[:lanes], rows(initial, s), flat(first, s))
+        _carry_over(before[lanes:], rows(states, s), flat(first, s)[lanes:])
+        matrix.zeroed(d_h)
+        for top in range(size - lanes, -1, -lanes):
+            d_now = d_from_h[top : top + lanes]
+            _ungate(rows(d_states, s)[top:], rows(gates, s)[top:], before[top:], d_h, d_from_x, d_now)
+            matrix.add_product(d_h, d_now, w_h_t)
+            _carry_over(d_h, d_h, flat(first, s)[top:])
+            matrix.add_scatter(d_w_x, rows(tokens[0], s)[top:], rows(tokens[1], s)[top:], d_from_x)
+            matrix.add_column_sums(d_b_x, d_from_x)
+        matrix.add_product(matrix.zeroed(rows(d_weights[2], s)), before.T, d_from_h)
+        matrix.add_column_sums(matrix.zeroed(rows(d_weights[3], s)), d_from_h)
+
+
+@helper
+def _ungate(d_state: Any, gates: Any, before: Any, d_h: Any, d_from_x: Any, d_from_h: Any) -> None:
+    """d_h comes in as the gradient from later steps, and leaves as the part that skips the gates."""
+    width = d_h.shape[1]
+    for i in range(len(d_h)):
+        for j in range(0, width, WIDTH):
+            r, z = load(gates, i, j), load(gates, i, width + j)
+            n, h_n = load(gates, i, 2 * width + j), load(gates, i, 3 * width + j)
+            d = load(d_h, i, j) + load(d_state, i, j)
+            d_n = d * (1 - z) * (1 - n * n)
+            d_z = d * (load(before, i, j) - n) * z * (1 - z)
+            d_r = d_n * h_n * r * (1 - r)
+            for target, candidate in ((d_from_x, d_n), (d_from_h, d_n * r)):
+                store(_block(target, 0, width), i, j, d_r)
+                store(_block(target, 1, width), i, j, d_z)
+                store(_block(target, 2, width), i, j, candidate)
+            store(d_h, i, j, d * z)

@@ -1,0 +1,95 @@
+"""One seed's matrix arithmetic, for use inside kernels.
+
+BLAS repacks its operands at every call, which at eight rows costs as much as the product.
+"""
+
+from typing import Any
+
+from crax.ops.kernel import array_helper, helper
+from crax.ops.simd import WIDTH, load, store
+
+Matrix = Any  # a 2-D array; but for the left factor of a product, its rows must be contiguous
+_DEPTH = 64  # rows of the right factor that stay in the first-level cache together
+
+
+@helper
+def add_product(c: Matrix, a: Matrix, b: Matrix) -> None:
+    """c += a @ b"""
+    for k in range(0, len(b), _DEPTH):
+        # Stepped slices all have one type, so the loop is compiled once.
+        _add_product(c[::1, ::1], a[::1, k : k + _DEPTH : 1], b[k : k + _DEPTH : 1, ::1])
+
+
+@helper
+def _add_product(c: Matrix, a: Matrix, b: Matrix) -> None:
+    last = len(c) - 1
+    for j in range(0, b.shape[1], WIDTH):
+        for i0 in range(0, len(c), 4):
+            # Past the end, the last row is computed again and stored again.
+            i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
+            a0, a1, a2, a3 = a[i0], a[i1], a[i2], a[i3]
+            c0, c1, c2, c3 = load(c, i0, j), load(c, i1, j), load(c, i2, j), load(c, i3, j)
+            for k in range(len(b)):
+                row = load(b, k, j)
+                c0, c1, c2, c3 = c0 + a0[k] * row, c1 + a1[k] * row, c2 + a2[k] * row, c3 + a3[k] * row
+            store(c, i0, j, c0)
+            store(c, i1, j, c1)
+            store(c, i2, j, c2)
+            store(c, i3, j, c3)
+
+
+@helper
+def add_lookup(c: Matrix, index: Matrix, value: Matrix, b: Matrix) -> None:
+    """c += a @ b, where row i of a holds value[i] in the columns index[i]."""
+    for i in range(len(c)):
+        for k in range(index.shape[1]):
+            if value[i, k] != 0:
+                _add_row(c, i, value[i, k], b, index[i, k])
+
+
+@helper
+def add_scatter(c: Matrix, index: Matrix, value: Matrix, b: Matrix) -> None:
+    """c += a.T @ b, for the same sparse a."""
+    for i in range(len(b)):
+        for k in range(index.shape[1]):
+            if value[i, k] != 0:
+                _add_row(c, index[i, k], value[i, k], b, i)
+
+
+@helper
+def _add_row(c: Matrix, i: int, scale: float, b: Matrix, k: int) -> None:
+    for j in range(0, c.shape[1], WIDTH):
+        store(c, i, j, load(c, i, j) + scale * load(b, k, j))
+
+
+@helper
+def add_column_sums(c: Matrix, b: Matrix) -> None:
+    """c[0] += b.sum(0)"""
+    for j in range(0, c.shape[1], WIDTH):
+        running = load(c, 0, j)
+        for i in range(len(b)):
+            running += load(b, i, j)
+        store(c, 0, j, running)
+
+
+@helper
+def repeat_row(c: Matrix, b: Matrix) -> None:
+    """c[:] = b[0]"""
+    for j in range(0, c.shape[1], WIDTH):
+        row = load(b, 0, j)
+        for i in range(len(c)):
+            store(c, i, j, row)
+
+
+@array_helper
+def zeroed(c: Matrix) -> Matrix:
+    c[:] = 0
+    return c
+
+
+@helper
+def transpose(c: Matrix, b: Matrix) -> None:
+    """c[:] = b.T"""
+    for i in range(c.shape[0]):
+        for j in range(c.shape[1]):
+            c[i, j] = b[j, i]

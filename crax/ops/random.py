@@ -1,0 +1,62 @@
+"""Random numbers from a stream for each seed. A stream is an int64 tensor [seeds].
+
+The generator is SplitMix64 (Steele, Lea and Flood, 2014). Its n-th number is a hash of a counter,
+so every device draws the same ones, in parallel, and its whole state is one integer.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from crax.ops.kernel import Kernel, has_kernel, helper
+from crax.ops.simd import flat
+
+_STEP, _MIX_1, _MIX_2 = (n - 2**64 for n in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
+
+
+def _mix(z: Any) -> Any:
+    """The top 53 bits of the hash. The masks make signed shifts behave as unsigned ones."""
+    z = (z ^ (z >> 30) & (1 << 34) - 1) * _MIX_1
+    z = (z ^ (z >> 27) & (1 << 37) - 1) * _MIX_2
+    return (z ^ (z >> 31) & (1 << 33) - 1) >> 11 & (1 << 53) - 1
+
+
+def uniform(stream: Tensor, *shape: int) -> Tensor:
+    """Draws from [0, 1): [seeds, *shape], float64."""
+    count = math.prod(shape)
+    if has_kernel(stream):
+        out = torch.empty(len(stream), count, dtype=torch.float64)
+        _fill(stream, out)
+    else:
+        counters = stream[:, None] + _STEP * torch.arange(1, count + 1, device=stream.device)
+        stream.copy_(counters[:, -1])
+        out = _mix(counters).double() * 2.0**-53
+    return out.view(-1, *shape)
+
+
+def normal(stream: Tensor, *shape: int) -> Tensor:
+    """Standard normal draws: [seeds, *shape], float32."""
+    inside = 1 - 2.0**-24  # ±1 would give ±∞
+    return (
+        uniform(stream, *shape).float().mul_(2).sub_(1).clamp_(-inside, inside).erfinv_().mul_(math.sqrt(2))
+    )
+
+
+_hash = helper(_mix)
+
+
+@helper
+def draw(stream: Any, seed: int) -> float:
+    """A seed's next uniform number, for kernels."""
+    stream[seed] += _STEP
+    return _hash(stream[seed]) * 2.0**-53
+
+
+@Kernel
+def _fill(stream: Any, out: Any) -> None:
+    for s in range(len(out)):
+        numbers = flat(out, s)
+        for i in range(len(numbers)):
+            numbers[i] = draw(stream, s)

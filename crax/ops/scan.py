@@ -1,0 +1,27 @@
+"""The backward recurrence behind returns and advantages."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from crax.ops.kernel import Kernel, has_kernel
+
+
+def reverse_scan(x: Tensor, decay: Tensor) -> Tensor:
+    """y_t = x_t + decay_t · y_{t+1}, with 0 past the end. All [seeds, time, lanes]; no gradients."""
+    y = x.detach().clone(memory_format=torch.contiguous_format)
+    if has_kernel(y):
+        _scan(y, decay)
+    else:
+        for t in reversed(range(y.shape[1] - 1)):
+            y[:, t] += decay[:, t] * y[:, t + 1]
+    return y
+
+
+@Kernel
+def _scan(y: Any, decay: Any) -> None:
+    for s in range(len(y)):
+        for t in range(y.shape[1] - 2, -1, -1):
+            for lane in range(y.shape[2]):
+                y[s, t, lane] += decay[s, t, lane] * y[s, t + 1, lane]

@@ -1,0 +1,216 @@
+"""A vector of WIDTH floats for Numba, which LLVM maps to the registers of whatever CPU it runs on.
+
+Rows here are a few dozen floats long: too short for automatic vectorisation to pay, and its scalar
+tails would round differently from its vector bodies.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import llvmlite.binding
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from crax.ops.kernel import helper
+
+# Two registers, so that four rows of a product keep eight multiply-adds in flight.
+WIDTH = 32 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 16
+
+_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_FLOATS, _INTS = ir.VectorType(_FLOAT, WIDTH), ir.VectorType(_INT, WIDTH)
+
+
+class _Vector(types.Type):
+    pass
+
+
+_vector = _Vector("crax.Vector")
+
+
+@register_model(_Vector)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Vector) -> None:
+        super().__init__(manager, kind, _FLOATS)
+
+
+def _call(builder: Any, name: str, result: ir.Type, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _repeat(builder: Any, scalar: Any) -> Any:
+    blank = ir.VectorType(scalar.type, WIDTH)(ir.Undefined)
+    return builder.shuffle_vector(builder.insert_element(blank, scalar, _INT(0)), blank, _INTS(None))
+
+
+def _widen(context: Any, builder: Any, kind: types.Type, value: Any) -> Any:
+    return value if kind == _vector else _repeat(builder, context.cast(builder, value, kind, types.float32))
+
+
+def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any, Any]:
+    """For (matrix, i, j): the address, whether a whole vector fits in the row, and the lanes that do."""
+    matrix, (i, j) = context.make_array(signature.args[0])(context, builder, arguments[0]), arguments[1:3]
+    row = cgutils.pointer_add(builder, matrix.data, builder.mul(i, builder.extract_value(matrix.strides, 0)))
+    left = builder.sub(builder.extract_value(matrix.shape, 1), j)
+    inside = builder.icmp_signed("<", _INTS(list(range(WIDTH))), _repeat(builder, builder.trunc(left, _INT)))
+    address = builder.bitcast(builder.gep(row, [j]), _FLOATS.as_pointer())
+    return address, builder.icmp_signed(">=", left, left.type(WIDTH)), inside
+
+
+@intrinsic
+def load_or(_: Any, matrix: Any, i: Any, j: Any, fill: Any) -> Any:
+    """matrix[i, j : j + WIDTH], with `fill` past the row's end. The row must be contiguous."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, whole, inside = _locate(context, builder, signature, arguments)
+        result = cgutils.alloca_once(builder, _FLOATS)
+        with builder.if_else(whole, likely=True) as (then, otherwise):
+            with then:
+                builder.store(builder.load(address, align=4), result)
+            with otherwise:
+                padding = _widen(context, builder, fill, arguments[3])
+                name = f"llvm.masked.load.v{WIDTH}f32.p0"
+                builder.store(_call(builder, name, _FLOATS, address, _INT(4), inside, padding), result)
+        return builder.load(result)
+
+    return _vector(matrix, types.intp, types.intp, fill), emit
+
+
+@intrinsic
+def store(_: Any, matrix: Any, i: Any, j: Any, value: Any) -> Any:
+    """matrix[i, j : j + WIDTH] = value, up to the row's end."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address, whole, inside = _locate(context, builder, signature, arguments)
+        vector = _widen(context, builder, value, arguments[3])
+        with builder.if_else(whole, likely=True) as (then, otherwise):
+            with then:
+                builder.store(vector, address, align=4)
+            with otherwise:
+                name = f"llvm.masked.store.v{WIDTH}f32.p0"
+                _call(builder, name, ir.VoidType(), vector, address, _INT(4), inside)
+
+    return (types.void(matrix, types.intp, types.intp, value), emit) if matrix.mutable else None
+
+
+def _lanewise(emit: Callable[..., Any]) -> Any:
+    """A function of two vectors, either of which may be given as a scalar."""
+
+    @intrinsic
+    def function(_: Any, a: Any, b: Any) -> Any:
+        def widened(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return emit(
+                builder, _widen(context, builder, a, values[0]), _widen(context, builder, b, values[1])
+            )
+
+        return _vector(a, b), widened
+
+    return function
+
+
+def _define(instruction: str, *operators: Any) -> None:
+    function = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
+    for symbol in operators:
+        overload(symbol)(lambda a, b: (lambda a, b: function(a, b)) if _vector in (a, b) else None)
+
+
+_define("fadd", operator.add, operator.iadd)
+_define("fsub", operator.sub, operator.isub)
+_define("fmul", operator.mul, operator.imul)
+_define("fdiv", operator.truediv)
+
+# Both keep a NaN in `a`, so that a seed that diverges is noticed.
+maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
+minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), b, a))
+# a where b > 0, and 0 elsewhere.
+gate = _lanewise(
+    lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, _FLOATS(0)), a, _FLOATS(0))
+)
+
+
+def _unary(emit: Callable[..., Any], result: types.Type = _vector) -> Any:
+    @intrinsic
+    def function(_: Any, a: Any) -> Any:
+        return result(_vector), lambda context, builder, signature, values: emit(builder, values[0])
+
+    return function
+
+
+def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    half = WIDTH
+    while half := half // 2:
+        swapped = builder.shuffle_vector(vector, vector, _INTS([lane ^ half for lane in range(WIDTH)]))
+        vector = combine(vector, swapped)
+    return builder.extract_element(vector, _INT(0))
+
+
+total = _unary(lambda builder, a: _fold(builder, a, builder.fadd), types.float32)
+largest = _unary(
+    lambda builder, a: _fold(builder, a, lambda x, y: builder.select(builder.fcmp_ordered("<", x, y), y, x)),
+    types.float32,
+)
+# Moves a float's low bits into its exponent.
+_as_exponent = _unary(
+    lambda builder, a: builder.bitcast(builder.shl(builder.bitcast(a, _INTS), _INTS(23)), _FLOATS)
+)
+
+
+def _seed_view(ndim: int) -> Any:
+    """array[seed] as a contiguous array that owns nothing, so that slicing it costs nothing."""
+
+    @intrinsic
+    def function(_: Any, array: Any, seed: Any) -> Any:
+        result = array.copy(ndim=ndim, layout="C")
+
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            whole = context.make_array(array)(context, builder, arguments[0])
+            offset = builder.mul(arguments[1], builder.extract_value(whole.strides, 0))
+            _, height, width = cgutils.unpack_tuple(builder, whole.shape)
+            item = width.type(context.get_abi_sizeof(context.get_data_type(array.dtype)))
+            view = context.make_array(result)(context, builder)
+            context.populate_array(
+                view,
+                data=cgutils.pointer_add(builder, whole.data, offset),
+                shape=[height, width] if ndim == 2 else [builder.mul(height, width)],
+                strides=[builder.mul(width, item), item][-ndim:],
+                itemsize=item,
+                meminfo=None,
+            )
+            return view._getvalue()
+
+        return result(array, types.intp), emit
+
+    return function
+
+
+rows, flat = _seed_view(2), _seed_view(1)
+
+
+@helper
+def load(matrix: Any, i: int, j: int) -> Any:
+    return load_or(matrix, i, j, 0)
+
+
+@helper
+def exp(x: Any) -> Any:
+    """2^n · e^r with |r| ≤ ln(2) / 2, where a Taylor series is exact to float32."""
+    x = minimum(maximum(x, -87), 87)
+    # Adding 1.5 · 2^23 rounds to an integer, and leaves it in the low bits with the exponent's bias.
+    rounded = x * (1 / math.log(2)) + (1.5 * 2**23 + 127)
+    r = x - (rounded - (1.5 * 2**23 + 127)) * math.log(2)
+    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
+    return series * _as_exponent(rounded)
+
+
+@helper
+def sigmoid(x: Any) -> Any:
+    return 1 / (1 + exp(0 - x))
+
+
+@helper
+def tanh(x: Any) -> Any:
+    return 2 / (1 + exp(-2 * x)) - 1

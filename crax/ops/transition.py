@@ -1,0 +1,88 @@
+"""One step of many copies of a finite POMDP."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from crax.ops.kernel import Kernel, has_kernel, helper
+from crax.ops.random import draw, uniform
+from crax.ops.simd import flat, rows
+
+
+class Dynamics(NamedTuple):
+    """Rows of outcomes to draw from: one for each (s, a), and a last one for an episode's first state."""
+
+    offsets: Tensor  # [rows + 1]
+    edges: Tensor  # [outcomes], float64: the row's number plus the cumulative probability within it
+    successor: Tensor  # [outcomes]
+    observed: Tensor  # [outcomes]: the observation's index in a token
+    reward: Tensor  # [outcomes]
+    terminal: Tensor  # [rows]
+
+
+def draw_start(dynamics: Dynamics, u: Tensor) -> Tensor:
+    return dynamics.successor[_outcome(dynamics, u.new_full((), len(dynamics.terminal) - 1).long(), u)]
+
+
+def _outcome(dynamics: Dynamics, row: Tensor, u: Tensor) -> Tensor:
+    return torch.searchsorted(dynamics.edges, row + u, right=True).minimum(dynamics.offsets[row + 1] - 1)
+
+
+def transition(
+    dynamics: Dynamics,
+    n_actions: int,
+    horizon: int,
+    stream: Tensor,
+    state: Tensor,  # [seeds, lanes], advanced in place
+    age: Tensor,  # [seeds, lanes], likewise
+    action: Tensor,  # [seeds, lanes]
+    out: Any,  # an envs.base.Transition
+) -> None:
+    """Steps every lane, and starts a new episode in those that end or reach the horizon."""
+    if has_kernel(state):
+        _transition(dynamics, n_actions, horizon, stream, state, age, action, out)
+        return
+    u = uniform(stream, state.shape[1], 2)
+    row = state * n_actions + action
+    drawn, terminal = _outcome(dynamics, row, u[..., 0]), dynamics.terminal[row]
+    done = terminal | (age == horizon - 1)
+    state.copy_(torch.where(done, draw_start(dynamics, u[..., 1]), dynamics.successor[drawn]))
+    age.add_(1).masked_fill_(done, 0)
+    out.reward.copy_(dynamics.reward[drawn])
+    out.terminal.copy_(terminal)
+    out.done.copy_(done)
+    torch.stack([action, dynamics.observed[drawn]], dim=-1, out=out.outcome.index)
+    out.outcome.value.fill_(1)
+    out.token.index.copy_(out.outcome.index.masked_fill(done[..., None], n_actions))
+    out.token.value[..., 0], out.token.value[..., 1] = 1, ~done
+
+
+@helper
+def _search(offsets: Any, edges: Any, row: int, u: float) -> int:
+    low, high = offsets[row], offsets[row + 1] - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if edges[middle] <= row + u else (low, middle)
+    return low
+
+
+@Kernel
+def _transition(
+    dynamics: Any, n_actions: int, horizon: int, stream: Any, states: Any, ages: Any, actions: Any, out: Any
+) -> None:
+    offsets, edges, successor, observed, reward, terminal = dynamics
+    rewards, terminals, dones, outcomes, tokens = out
+    for s in range(len(states)):
+        state, age, action = flat(states, s), flat(ages, s), flat(actions, s)
+        for i in range(len(state)):
+            row = state[i] * n_actions + action[i]
+            drawn, u = _search(offsets, edges, row, draw(stream, s)), draw(stream, s)
+            done = terminal[row] or age[i] == horizon - 1
+            state[i] = successor[_search(offsets, edges, len(terminal) - 1, u) if done else drawn]
+            age[i] = 0 if done else age[i] + 1
+            flat(rewards, s)[i], flat(terminals, s)[i], flat(dones, s)[i] = reward[drawn], terminal[row], done
+            for k, entry in enumerate((action[i], observed[drawn])):
+                rows(outcomes[0], s)[i, k], rows(outcomes[1], s)[i, k] = entry, 1
+                rows(tokens[0], s)[i, k] = n_actions if done else entry
+                rows(tokens[1], s)[i, k] = k == 0 or not done

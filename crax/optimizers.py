@@ -1,0 +1,76 @@
+"""Adam, AdamW and RMSprop, with each seed's gradient clipped on its own."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from crax.ops.descent import add_squares, descend
+from crax.tensors import register
+
+
+class Adam(nn.Module):
+    """torch.optim.AdamW's rule, at a rate that falls linearly to `final_lr_fraction` of itself."""
+
+    def __init__(
+        self,
+        weights: Sequence[nn.Parameter],
+        lr: float,
+        final_lr_fraction: float,
+        max_grad_norm: float,
+        beta1: float,
+        beta2: float,
+        eps: float,
+        weight_decay: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.weights = list(weights)
+        self.lr, self.final_lr_fraction, self.max_grad_norm = lr, final_lr_fraction, max_grad_norm
+        self.beta1, self.beta2, self.eps, self.weight_decay = beta1, beta2, eps, weight_decay
+        self.moments = [(torch.zeros_like(weight), torch.zeros_like(weight)) for weight in weights]
+        register(self, "moment", self.moments)
+        # Replay updates some weights more often than others. On the host, to be read without waiting.
+        self.counts = nn.Buffer(torch.zeros(len(weights[0]), len(weights), dtype=torch.long))
+
+    def step(self, gradients: Mapping[Any, Tensor | None], progress: float) -> Tensor:
+        """Moves the weights that have a gradient. Returns its norm before clipping: [seeds]."""
+        used = {
+            n: g.contiguous() for n, weight in enumerate(self.weights) if (g := gradients[weight]) is not None
+        }
+        length = self.weights[0].new_zeros(len(self.counts))
+        for gradient in used.values():
+            add_squares(gradient, length)
+        length.sqrt_()
+        scale = (self.max_grad_norm / length).clamp(max=1)
+        lr = self.lr * (1 - progress * (1 - self.final_lr_fraction))
+        counts = self.counts.numpy()
+        counts[:, list(used)] += 1
+        for n, gradient in used.items():
+            mean_bias, root_bias = self.biases(int(counts[0, n]))
+            descend(
+                self.weights[n],
+                gradient,
+                *self.moments[n],
+                scale,
+                rate=lr * root_bias / mean_bias,
+                beta1=self.beta1,
+                beta2=self.beta2,
+                eps=self.eps * root_bias,
+                shrink=1 - lr * self.weight_decay,
+            )
+        return length
+
+    def biases(self, count: int) -> tuple[float, float]:
+        """How far the mean and the root mean square fall short after `count` steps from zero."""
+        return 1 - self.beta1**count, (1 - self.beta2**count) ** 0.5
+
+
+class RMSprop(Adam):
+    """torch.optim.RMSprop's rule: Adam with no momentum and no correction of bias."""
+
+    def __init__(self, weights: Sequence[nn.Parameter], alpha: float, **settings: float) -> None:
+        super().__init__(weights, beta1=0.0, beta2=alpha, **settings)
+
+    def biases(self, count: int) -> tuple[float, float]:
+        return 1.0, 1.0

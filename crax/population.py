@@ -1,0 +1,43 @@
+"""The seeds that train together. Every parameter and every state has a leading seed axis."""
+
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from crax.ops.random import normal
+
+
+class Population:
+    """Makes the tensors of a group of independent runs, on one device."""
+
+    def __init__(self, seeds: Sequence[int], lanes: int, device: str = "cpu") -> None:
+        self.seeds = list(seeds)
+        self.lanes = lanes  # copies of the environment for each seed
+        self.device = torch.device(device)
+        self._weights = self.stream("weights")
+
+    def stream(self, purpose: str) -> Tensor:
+        """A random stream for `ops.random`, which depends on nothing but its seed and purpose: [seeds]."""
+        sequences = (
+            np.random.SeedSequence(seed, spawn_key=[zlib.crc32(purpose.encode())]) for seed in self.seeds
+        )
+        return self.tensor(np.concatenate([s.generate_state(1, np.uint64) for s in sequences]).view(np.int64))
+
+    def parameter(self, *shape: int, std: float = 0.0) -> nn.Parameter:
+        """Normally distributed weights: [seeds, *shape]."""
+        return nn.Parameter(std * normal(self._weights, *shape) if std else self.zeros(*shape))
+
+    def zeros(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+        """[seeds, *shape]"""
+        return torch.zeros(len(self.seeds), *shape, dtype=dtype, device=self.device)
+
+    def tensor(self, array: np.typing.ArrayLike, dtype: torch.dtype | None = None) -> Tensor:
+        return torch.tensor(array, dtype=dtype, device=self.device)
+
+
+def per_seed_mean(x: Tensor) -> Tensor:
+    """[seeds, ...] → [seeds]"""
+    return x.flatten(1).mean(1)

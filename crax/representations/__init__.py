@@ -1,0 +1,1 @@
+"""History representations φ(h)."""

@@ -1,0 +1,43 @@
+"""The interface of a history encoder."""
+
+from torch import Tensor, nn
+
+from crax.networks import Size
+from crax.ops.sparse import Sparse
+
+# All that a step leaves behind: tensors [seeds, lanes, n], or [seeds, time, lanes, n] for a window.
+Memory = tuple[Tensor, ...]
+Features = Tensor | Sparse
+
+
+class Representation(nn.Module):
+    """Folds tokens into a memory, from which φ(h) is read. Where `first` is set, the past is forgotten."""
+
+    size: Size  # of φ(h)
+
+    def blank(self, *shape: int) -> Memory:
+        """Zeros [seeds, *shape, n] of the right types, for `step` to write into."""
+        raise NotImplementedError
+
+    def step(self, memory: Memory, token: Sparse, first: Tensor, out: Memory) -> None:
+        """Reads one token in every lane, while acting. No gradients."""
+        raise NotImplementedError
+
+    def features(self, memory: Memory) -> Features:
+        """φ(h)"""
+        raise NotImplementedError
+
+    def unroll(
+        self, memory: Memory, tokens: Sparse, first: Tensor, stepped: Memory | None = None
+    ) -> Features:
+        """φ(h) at every step of a window [seeds, time, lanes], with gradients for any parameters.
+
+        `stepped` is what `step` wrote over this window with the present weights. It only saves work.
+        """
+        if stepped is None:
+            stepped = self.blank(*first.shape[1:])
+            for t in range(first.shape[1]):
+                out = tuple(part[:, t] for part in stepped)
+                self.step(memory, Sparse(tokens.index[:, t], tokens.value[:, t]), first[:, t], out)
+                memory = out
+        return self.features(stepped)

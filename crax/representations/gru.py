@@ -1,0 +1,38 @@
+"""GRU: a learned summary of the whole history."""
+
+from torch import Tensor
+
+from crax.envs.base import Spec
+from crax.networks import Size
+from crax.ops.gru import GRUWeights, gru_step, gru_unroll
+from crax.ops.sparse import Sparse
+from crax.population import Population
+from crax.representations.base import Memory, Representation
+
+
+class GRU(Representation):
+    """Its memory is h, and the gates that the backward pass reuses."""
+
+    def __init__(self, population: Population, spec: Spec, width: int) -> None:
+        super().__init__()
+        self.population = population
+        self.size = Size(width, width)
+        self.input = population.parameter(spec.token_width, 3 * width, std=spec.token_entries**-0.5)
+        self.input_bias = population.parameter(3 * width)
+        self.hidden = population.parameter(width, 3 * width, std=width**-0.5)
+        self.hidden_bias = population.parameter(3 * width)
+        self.weights = GRUWeights(self.input, self.input_bias, self.hidden, self.hidden_bias)
+
+    def blank(self, *shape: int) -> Memory:
+        return self.population.zeros(*shape, self.size.width), self.population.zeros(
+            *shape, 4 * self.size.width
+        )
+
+    def step(self, memory: Memory, token: Sparse, first: Tensor, out: Memory) -> None:
+        gru_step(self.weights, memory[0], token, first, out)
+
+    def features(self, memory: Memory) -> Tensor:
+        return memory[0]
+
+    def unroll(self, memory: Memory, tokens: Sparse, first: Tensor, stepped: Memory | None = None) -> Tensor:
+        return gru_unroll(self.weights, memory[0], tokens, first, stepped)

@@ -1,0 +1,1 @@
+"""Runs jobs and keeps their results. The files are the record; all else is a view of them."""

@@ -1,0 +1,40 @@
+"""What a run's JSON file holds."""
+
+import hashlib
+import platform
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from crax.study.job import Job
+
+Curve = dict[str, list[Any]]  # "step" and each metric, with None where a metric has no value yet
+
+
+def make_record(
+    job: Job, seed: int, status: str, curve: Curve, device: str | None = None, error: str | None = None
+) -> dict[str, Any]:
+    return {
+        "env": job.env,
+        "method": job.method,
+        "seed": seed,
+        "status": status,
+        "error": error,
+        "settings": job.settings,
+        "config": job.config | {"seed": seed},
+        "versions": _versions() | {"device": device},
+        "curve": curve,
+    }
+
+
+@cache
+def _versions() -> dict[str, str | None]:
+    # The digest tells apart checkouts that share a version number.
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    return {
+        **{package: version(package) for package in ("crax", "torch", "numba", "numpy")},
+        "crax_source": hashlib.sha256(sources).hexdigest()[:16],
+        "python": platform.python_version(),
+        "platform": f"{platform.system()} {platform.machine()}",
+    }

@@ -1,0 +1,152 @@
+"""A process that trains its share of a job's seeds on one core or one GPU.
+
+It reads one line of JSON, then writes a line for each message to `pool`. When its input closes,
+because the pool asked or died, or at a signal, it saves and exits.
+"""
+
+import json
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import filelock
+import torch
+
+from crax.errors import CraxError
+from crax.study.cohort import Cohort
+from crax.study.job import Job
+from crax.study.store import FAILED, FINISHED, Arrays, Damaged, load_arrays
+
+# On a CPU, more seeds at once are no faster, and take more memory.
+MAX_COHORT = {"cpu": 40, "cuda": 500}
+PROGRESS_SECONDS, RECORD_SECONDS = 0.25, 10
+
+
+class Worker:
+    def __init__(self, job: Job, device: str, send: Callable[..., None], stop: threading.Event) -> None:
+        self.job, self.device, self.send, self.stop = job, device, send, stop
+
+    def train(self) -> None:
+        seeds = self.job.seeds
+        shares = -(-len(seeds) // MAX_COHORT[self.device])
+        for n in range(shares):
+            share = seeds[n * len(seeds) // shares : (n + 1) * len(seeds) // shares]
+            with ExitStack() as locks:
+                # In rising order, so that two commands cannot wait for each other.
+                if all(self._lock(seed, locks) for seed in share):
+                    self._train_locked(share)
+
+    def _lock(self, seed: int, locks: ExitStack) -> bool:
+        run = self.job.run(seed)
+        while not self.stop.is_set():
+            try:
+                locks.enter_context(run.lock().acquire(timeout=2))
+            except filelock.Timeout:
+                self.send(
+                    notice=f"another command is training some seeds of {self.job.title}; waiting for it"
+                )
+            else:
+                run.tidy()
+                return True
+        return False
+
+    def _train_locked(self, seeds: Sequence[int]) -> None:
+        """Those that lag are trained up to the next ones' update, and go on with them from there."""
+        while not self.stop.is_set():
+            pending = [seed for seed in seeds if self.job.run(seed).status() not in (FINISHED, FAILED)]
+            self.send(seeds=sorted(set(seeds) - set(pending)), steps=self.job.config["steps"])
+            if not pending:
+                return
+            self._advance(*self._laggards(pending))
+
+    def _laggards(self, seeds: Sequence[int]) -> tuple[Cohort, int | None]:
+        checkpoints = {seed: self._checkpoint(seed) for seed in seeds}
+        updates = {seed: int(checkpoint.get("updates", 0)) for seed, checkpoint in checkpoints.items()}
+        least, *later = sorted(set(updates.values()))
+        seeds = [seed for seed in seeds if updates[seed] == least]
+        cohort = Cohort(self.job, seeds, self.device, [checkpoints[seed] for seed in seeds if least])
+        return cohort, min(later, default=None)
+
+    def _checkpoint(self, seed: int) -> Arrays:
+        try:
+            return load_arrays(self.job.run(seed).checkpoint)
+        except FileNotFoundError:
+            return {}
+        except Damaged as error:
+            self.send(notice=f"{error}, so that seed starts again")
+            return {}
+
+    def _advance(self, cohort: Cohort, until: int | None) -> None:
+        def report() -> None:
+            self.send(
+                seeds=cohort.seeds, steps=cohort.steps, latest=cohort.curves.latest_return(), trained=True
+            )
+
+        if not self.stop.is_set():
+            cohort.update()  # compiles or loads the kernels, which says nothing of the rate
+        self.send(seeds=cohort.seeds, steps=cohort.steps)
+        checkpoint_seconds = self.job.config["checkpoint_seconds"]
+        chores = [
+            _Every(PROGRESS_SECONDS, report),
+            _Every(checkpoint_seconds, cohort.save_checkpoints),
+            _Every(min(RECORD_SECONDS, checkpoint_seconds), cohort.save_records),
+        ]
+        while not (cohort.over or cohort.trainer.updates == until or self.stop.is_set()):
+            for chore in chores:
+                chore.poll()
+            cohort.update()
+        if cohort.trainer.updates:
+            for chore in chores:
+                chore.action()
+
+
+class _Every:
+    def __init__(self, seconds: float, action: Callable[[], None]) -> None:
+        self.seconds, self.action, self.last = seconds, action, time.monotonic()
+
+    def poll(self) -> None:
+        if time.monotonic() - self.last >= self.seconds:
+            self.action()
+            self.last = time.monotonic()
+
+
+def main() -> int:
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: stop.set())
+    # Whatever a user's component prints goes to the log, not among the messages.
+    messages = os.dup(1)
+    os.dup2(2, 1)
+
+    def send(**message: Any) -> None:
+        try:
+            os.write(messages, json.dumps(message).encode() + b"\n")
+        except BrokenPipeError:
+            stop.set()
+
+    def stop_when_input_closes() -> None:
+        os.read(0, 1)
+        stop.set()
+
+    request = json.loads(sys.stdin.readline())
+    threading.Thread(target=stop_when_input_closes, daemon=True).start()
+    sys.path[:] = request["path"]
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # the moments of unused weights decay into them, and they are slow
+    try:
+        Worker(Job(**request["job"]), request["device"], send, stop).train()
+    except Exception as error:
+        traceback.print_exc()
+        send(error=str(error) if isinstance(error, CraxError) else f"{type(error).__name__}: {error}")
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,24 @@
+"""Tuples and lists of tensors, nested to any depth."""
+
+from collections.abc import Callable
+from itertools import count
+from typing import Any, TypeVar
+
+from torch import Tensor, nn
+
+Nested = TypeVar("Nested")
+
+
+def map_tensors(function: Callable[..., Any], first: Nested, *others: Any) -> Nested:
+    """Applies a function to the tensors in the same place in each argument."""
+    if isinstance(first, Tensor):
+        return function(first, *others)
+    parts = [map_tensors(function, *group) for group in zip(first, *others, strict=True)]  # type: ignore[call-overload]
+    kind: Any = type(first)
+    return getattr(kind, "_make", kind)(parts)
+
+
+def register(module: nn.Module, name: str, tensors: Any) -> None:
+    """Puts the tensors in the module's `state_dict`, and so in its checkpoints."""
+    numbers = count()
+    map_tensors(lambda tensor: module.register_buffer(f"{name}_{next(numbers)}", tensor), tensors)

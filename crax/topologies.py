@@ -1,0 +1,63 @@
+"""Which encoders an agent has, and which loss trains each."""
+
+from collections.abc import Callable, Sequence
+
+from torch import Tensor, nn
+
+from crax.aux_tasks.base import AuxTask, Losses
+from crax.networks import Size
+from crax.representations.base import Features, Representation
+from crax.window import Window
+
+MakeEncoder = Callable[[], Representation]
+MakeTask = Callable[[Size], AuxTask]
+
+
+class Topology(nn.Module):
+    """The RL loss alone, on one encoder. Subclasses add the auxiliary task."""
+
+    def __init__(self, make_encoder: MakeEncoder, make_task: MakeTask) -> None:
+        super().__init__()
+        self.encoders: Sequence[Representation] = nn.ModuleList([make_encoder()])  # type: ignore[assignment]
+
+    def for_rl(self, features: Sequence[Features]) -> Sequence[Features]:
+        """What the actor and the critic read, given each encoder's φ(h)."""
+        return features
+
+    def aux_loss(self, features: Features, window: Window) -> tuple[Tensor | float, Losses]:
+        """Given the last encoder's φ(h): the term added to the RL loss, [seeds], and what to log."""
+        return 0.0, {}
+
+    def aux_parameters(self) -> list[nn.Parameter]:
+        """Those that only the auxiliary loss trains. They have a learning rate of their own."""
+        return []
+
+
+class RAux(Topology):
+    """One encoder, trained by both losses."""
+
+    def __init__(self, make_encoder: MakeEncoder, make_task: MakeTask, weight: float) -> None:
+        super().__init__(make_encoder, make_task)
+        self.task = make_task(self.encoders[-1].size)
+        self.weight = weight
+
+    def aux_loss(self, features: Features, window: Window) -> tuple[Tensor, Losses]:
+        losses = self.task(features, window)
+        return self.weight * losses["aux_loss"], losses
+
+    def aux_parameters(self) -> list[nn.Parameter]:
+        return list(self.task.parameters())
+
+
+class CRAux(RAux):
+    """Two encoders, one for each loss. The actor and the critic read both."""
+
+    def __init__(self, make_encoder: MakeEncoder, make_task: MakeTask) -> None:
+        super().__init__(make_encoder, make_task, weight=1.0)
+        self.encoders.append(make_encoder())  # type: ignore[attr-defined]
+
+    def for_rl(self, features: Sequence[Features]) -> Sequence[Features]:
+        return features[0], features[1].detach()  # type: ignore[union-attr]
+
+    def aux_parameters(self) -> list[nn.Parameter]:
+        return [*self.encoders[1].parameters(), *self.task.parameters()]

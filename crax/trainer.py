@@ -1,0 +1,74 @@
+"""The training loop. It knows nothing of files, plots or which method it trains."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from crax.aux_tasks.base import Losses
+from crax.learners.a2c import A2C
+from crax.optimizers import Adam
+from crax.replay import Replay
+from crax.rollout import Rollout
+from crax.topologies import Topology
+from crax.window import Window
+
+MakeOptimizer = Callable[[list[nn.Parameter]], Adam]
+
+
+class Trainer(nn.Module):
+    """Trains a population. Its `state_dict` and `updates` are all that it needs to go on."""
+
+    def __init__(
+        self,
+        topology: Topology,
+        learner: A2C,
+        rollout: Rollout,
+        rl_optimizer: MakeOptimizer,
+        aux_optimizer: MakeOptimizer,
+        replay: Replay | None,
+        steps: int,
+    ) -> None:
+        super().__init__()
+        self.topology, self.learner, self.rollout, self.replay = topology, learner, rollout, replay
+        aux = topology.aux_parameters()
+        rl = [weight for weight in self.parameters() if weight not in set(aux)]
+        self.weights = rl + aux
+        self.optimizers: Any = nn.ModuleList(
+            [rl_optimizer(rl), aux_optimizer(aux)] if aux else [rl_optimizer(rl)]
+        )
+        self.batch = rollout.window.reward[0].numel()
+        self.updates, self.total_updates = 0, -(-steps // self.batch)
+
+    def update(self) -> tuple[Window, Losses]:
+        """Acts for a window and learns from it. Returns the window, and the losses to log."""
+        progress = self.updates / self.total_updates
+        window = self.rollout.collect()
+        features = self.rollout.features()
+        rl_loss, rl_logs = self.learner.loss(
+            self.topology.for_rl(features), window, self.rollout.next_values, progress
+        )
+        aux_loss, aux_logs = self.topology.aux_loss(features[-1], window)
+        norms = self.descend(rl_loss + aux_loss, progress)
+
+        if self.replay is not None:
+            self.replay.add(window, self.updates)
+            encoder = self.topology.encoders[-1]
+            for past, found in self.replay.batches(self.updates):
+                replayed = encoder.unroll(encoder.blank(self.replay.segments), past.token, past.first)
+                self.descend(found * self.topology.aux_loss(replayed, past)[0], progress)
+
+        self.updates += 1
+        return window, rl_logs | aux_logs | norms
+
+    def descend(self, loss: Tensor, progress: float) -> Losses:
+        """One step on a loss [seeds]. No weight serves two seeds, so the sum's gradient is each one's own."""
+        gradients = dict(
+            zip(self.weights, torch.autograd.grad(loss.sum(), self.weights, allow_unused=True), strict=True)
+        )
+        names = ("grad_norm", "aux_grad_norm")
+        return {
+            name: optimizer.step(gradients, progress)
+            for name, optimizer in zip(names, self.optimizers, strict=False)
+        }

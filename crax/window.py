@@ -1,0 +1,23 @@
+"""A stretch of experience."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+from crax.ops.sparse import Sparse
+
+
+class Window(NamedTuple):
+    """Consecutive steps in every lane. Each is [seeds, time, lanes, ...]."""
+
+    token: Sparse  # the last token of the history h_t
+    first: Tensor  # h_t begins an episode
+    outcome: Sparse  # a_t, and the observation that followed it
+    reward: Tensor
+    terminal: Tensor  # a_t ended the episode
+    done: Tensor  # it ended there, or was cut by a time limit
+
+    @property
+    def action(self) -> Tensor:
+        """[seeds, time, lanes, 1]"""
+        return self.outcome.index[..., :1].contiguous()

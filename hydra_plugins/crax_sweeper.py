@@ -1,0 +1,15 @@
+"""Hydra's grid sweep, with the seeds of each setting gathered into one job.
+
+Hydra accepts a sweeper only from this namespace, and imports it in every Hydra program.
+"""
+
+from typing import Any
+
+from hydra._internal.core_plugins import basic_sweeper
+
+
+class BatchedSeeds(basic_sweeper.BasicSweeper):
+    def sweep(self, arguments: list[str]) -> Any:
+        from crax.cli.sweep import sweep
+
+        return sweep(self, self._parse_config() + arguments)
