@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from crax.errors import require
 from crax.study.runner import Outcome
 from crax.study.store import FINISHED, Run
+from crax.tracking.whereabouts import job_whereabouts
 
 
 def conclude(outcomes: Sequence[Outcome]) -> None:
@@ -16,6 +17,8 @@ def conclude(outcomes: Sequence[Outcome]) -> None:
             print(
                 f"The results are in {folder}. Draw them with: crax-report {shlex.quote(folder)}", flush=True
             )
+    for sentence in job_whereabouts(job for job, _ in outcomes):
+        print(sentence, flush=True)
 
     failures = [
         f"\n  {job.title}: {'; '.join(errors)}" + (f"\n    log: {job.log}" if job.log.exists() else "")

@@ -14,6 +14,7 @@ from crax.study.job import Job
 from crax.study.progress import Progress
 from crax.study.record import make_record
 from crax.study.store import FAILED, FINISHED, MODEL_COPY, UNFINISHED, replacing
+from crax.tracking.launch import following
 
 
 class Outcome(NamedTuple):
@@ -24,7 +25,8 @@ class Outcome(NamedTuple):
 def run_job(job: Job) -> Outcome:
     """What goes wrong is returned, not raised, so that a sweep goes on and can list it all at the end."""
     try:
-        errors = _train(job)
+        with following(job):
+            errors = _train(job)
         records = [job.run(seed).read() for seed in job.seeds]
     except (CraxError, OSError) as error:
         return Outcome(job, [str(error)])

@@ -1,0 +1,49 @@
+"""A process that shows a job's runs in W&B while they train. `launch` starts it.
+
+A byte on its input says that training is over. The end of its input says that its parent has died.
+"""
+
+import json
+import os
+import sys
+import threading
+import time
+from functools import partial
+from pathlib import Path
+
+POLL_SECONDS = 10  # as often as the records are written
+ORPHAN_SECONDS = 5
+
+
+def _watch_parent(over: threading.Event) -> None:
+    while os.read(0, 1):
+        over.set()
+    over.set()
+    time.sleep(ORPHAN_SECONDS)
+    os._exit(1)  # wandb-core follows, as it watches this process
+
+
+def main(asked: str, folder: str, *records: str) -> None:
+    over = threading.Event()
+    threading.Thread(target=_watch_parent, args=(over,), daemon=True).start()
+    over.wait(POLL_SECONDS)  # before the imports, which would take time from the workers' start
+
+    from crax.study.store import Run
+    from crax.tracking.client import connect
+    from crax.tracking.destination import Destination
+    from crax.tracking.entry import seed_entry
+    from crax.tracking.slot import seed_slot
+    from crax.tracking.view import View
+
+    runs = [Run(Path(folder, record)) for record in records]
+    with connect(Destination(*json.loads(asked)), seed_slot(runs[0]).home) as destination:
+        report = partial(print, file=sys.stderr, flush=True)
+        view = View({seed_slot(run): partial(seed_entry, run) for run in runs}, destination, report)
+        while not over.is_set():
+            view.refresh()
+            over.wait(POLL_SECONDS)
+        view.close()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
