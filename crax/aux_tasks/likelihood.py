@@ -5,7 +5,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from crax.envs.base import Spec
 from crax.networks import Size
@@ -27,14 +27,15 @@ class Target(NamedTuple):
     reals: Tensor
 
 
-class OutcomeLikelihood:
+class OutcomeLikelihood(nn.Module):
     """Independent parts: a categorical for each discrete one, and a Gaussian for each real one.
 
-    The reward is discrete where it has few values. Reals are compressed by asinh, which leaves small
-    ones as they are and keeps those of any scale learnable.
+    The reward is discrete where it has few values. Otherwise it is compressed by asinh, in units of the
+    mean |reward| among those so far that were not 0. Real observations come compressed in their tokens.
     """
 
     def __init__(self, population: Population, spec: Spec) -> None:
+        super().__init__()
         few = spec.rewards is not None and len(spec.rewards) <= MAX_REWARD_CLASSES
         self.rewards = population.tensor(spec.rewards) if few else None  # type: ignore[arg-type]
         self.categories = spec.categories + ((len(self.rewards),) if self.rewards is not None else ())
@@ -42,15 +43,17 @@ class OutcomeLikelihood:
         self.n_outputs = sum(self.categories) + 2 * self.n_reals
         self.token_width = spec.token_width
         self.size = Size(spec.token_width + (self.categories[-1] if few else 1), spec.token_entries + 1)
-        self.offsets = population.tensor(list(accumulate(spec.categories, initial=spec.first_observation)))[
-            :-1
-        ]
+        edges = list(accumulate(spec.categories, initial=spec.first_observation))
+        self.offsets = population.tensor(edges)[:-1]
+        if not few:
+            self.reward_total = nn.Buffer(population.zeros(dtype=torch.float64))
+            self.reward_count = nn.Buffer(population.zeros(dtype=torch.long))
 
     def target(self, window: Window) -> Target:
         (index, value), reward, split = window.outcome, window.reward[..., None], 1 + len(self.offsets)
         classes, reals = index[..., 1:split] - self.offsets, value[..., split:]
         if self.rewards is None:
-            reward_index, reward_value = torch.zeros_like(reward, dtype=torch.long), _asinh(reward)
+            reward_index, reward_value = torch.zeros_like(reward, dtype=torch.long), self._compress(reward)
             reals = torch.cat([reals, reward_value], dim=-1)
         else:
             reward_index, reward_value = torch.bucketize(reward, self.rewards), torch.ones_like(reward)
@@ -68,6 +71,13 @@ class OutcomeLikelihood:
         if self.categories:
             log_p = log_p + log_prob_and_entropy(logits.contiguous(), self.categories, target.classes)[0]
         return log_p
+
+    def _compress(self, reward: Tensor) -> Tensor:
+        """[seeds, time, lanes, 1]. Unscaled, small rewards would all lie within the least variance."""
+        self.reward_total.add_(reward.abs().flatten(1).sum(1))
+        self.reward_count.add_((reward != 0).flatten(1).sum(1))
+        unit = (self.reward_total / self.reward_count).where(self.reward_count > 0, 1).float()
+        return _asinh(reward / unit.view(-1, 1, 1, 1))
 
 
 def _asinh(x: Tensor) -> Tensor:

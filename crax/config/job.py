@@ -54,6 +54,8 @@ def make_job(cfg: DictConfig) -> Job:
         )
     if "path" in settings["env"]:
         settings["env"]["sha256"] = _digest(settings["env"].pop("path"))
+    if sources := getattr(problem, "sources", None):
+        settings["env"]["sources"] = [_digest(path) for path in sources]
     labels = (
         config[group].get("label", _name(config[group])) for group in ("representation", "aux_topology")
     )

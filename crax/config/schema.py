@@ -66,6 +66,13 @@ class POMDPFile(Finite):
 
 
 @dataclass
+class Gymnasium(Component):
+    id: str = MISSING
+    discount: float = between(0, 1)
+    kwargs: dict[str, Any] = MISSING
+
+
+@dataclass
 class Belief(Labelled):
     learned = False
     needs_model = True
@@ -170,7 +177,13 @@ class Config:
 
 
 OPTIONS: dict[str, dict[str, type]] = {
-    "env": {"heaven_hell": Sized, "shopping": Sized, "rock_sample": RockSample, "pomdp_file": POMDPFile},
+    "env": {
+        "heaven_hell": Sized,
+        "shopping": Sized,
+        "rock_sample": RockSample,
+        "pomdp_file": POMDPFile,
+        "gymnasium": Gymnasium,
+    },
     "representation": {"belief": Belief, "reactive": Reactive, "gru": GRU},
     "aux_topology": {"none": NoAux, "raux": RAux, "craux": Labelled},
     "aux_task": {"vae": VAE},

@@ -15,6 +15,8 @@ from crax.study.record import make_record
 from crax.study.store import FAILED, FINISHED, MODEL_COPY, UNFINISHED, Arrays, save_arrays
 
 _AGENT = ("trainer.topology.", "trainer.learner.")
+# Marks a state [seeds, n] whose rows differ in length and end in −1s. A checkpoint holds no such padding.
+_RAGGED = ".ragged_"
 
 
 class Cohort:
@@ -72,7 +74,7 @@ class Cohort:
         state = self._state()
         for n, seed in enumerate(self.seeds):
             if self.curves.diverged[n] < 0 and not self.over:
-                own = {key: value[n] for key, value in state.items()}
+                own = {k: v[n][v[n] >= 0] if _RAGGED in k else v[n] for k, v in state.items()}
                 save_arrays(self.job.run(seed).checkpoint, own | {"updates": np.array(self.trainer.updates)})
 
     def _state(self) -> Arrays:
@@ -82,6 +84,11 @@ class Cohort:
 
 def _stack(checkpoints: Sequence[Arrays], prefix: str) -> Arrays:
     keys = [key for key in checkpoints[0] if key.startswith(prefix)]
-    return {
-        key.removeprefix(prefix): np.stack([checkpoint[key] for checkpoint in checkpoints]) for key in keys
-    }
+    return {key.removeprefix(prefix): _join(key, [own[key] for own in checkpoints]) for key in keys}
+
+
+def _join(key: str, rows: list[np.ndarray]) -> np.ndarray:
+    if _RAGGED in key:
+        longest = max(map(len, rows))
+        rows = [np.pad(row, (0, longest - len(row)), constant_values=-1) for row in rows]
+    return np.stack(rows)
