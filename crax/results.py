@@ -9,11 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crax.study.store import Run, find_runs
+from crax.errors import require
+from crax.study.store import FAILED, FINISHED, UNFINISHED, Arrays, Damaged, Run, find_runs
 
 CONDITION = ["env", "method", "variant"]
 METRICS = ["return", "discounted_return", "episode_length"]
 FINAL_SHARE = 0.05
+_LABELS = [*CONDITION, "seed", "status"]
+
+Settings = dict[str, Any]
 
 
 def load_results(*folders: str | os.PathLike[str]) -> pd.DataFrame:
@@ -27,61 +31,99 @@ def load_results(*folders: str | os.PathLike[str]) -> pd.DataFrame:
 def read_runs(runs: Sequence[Run]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A row for each run, even one with no point yet, and a row for each point.
 
-    The first has env, method, variant, seed, status, error, steps (planned), settings and folder.
+    The first has env, method, variant, seed, status, error, steps (planned), reached, settings, folder,
+    and problem: env, followed by its settings where different environments share that label.
     """
+    require(bool(runs), "name at least one folder of results")
     rows, curves = [], []
-    settings: dict[Path, dict[str, Any]] = {}
+    settings: dict[Path, Settings] = {}
     for run in runs:
-        record, folder = run.read(), run.path.parent
-        own = settings.setdefault(folder, record["settings"])
-        labels = {key: record[key] for key in ("env", "method", "seed", "status", "error")}
-        rows.append(labels | {"steps": own["steps"], "settings": own, "folder": folder})
-        curves.append({name: np.array(values, dtype=float) for name, values in record["curve"].items()})
+        row, curve = _read(run)
+        own = settings.setdefault(row["folder"], row["settings"])
+        require(own == row["settings"], f"{run.path} has other settings than the runs beside it")
+        rows.append(row | {"settings": own})
+        curves.append(curve)
 
     table = pd.DataFrame(rows)
-    variants: dict[Path, str] = {}
-    for _, group in table.groupby(["env", "method"]):
-        folders = group["folder"].unique()
-        variants.update(zip(folders, _variants([settings[folder] for folder in folders]), strict=True))
-    table.insert(2, "variant", table["folder"].map(variants))
+    table = table.join(_tell_apart(table.drop_duplicates("folder").set_index("folder")), on="folder")
+    if twins := [str(runs[n].path) for n in table.index[table.duplicated([*CONDITION, "seed"], keep=False)]]:
+        raise Damaged(f"some of these are copies of one run under different names: {', '.join(twins)}")
     table = table.sort_values([*CONDITION, "seed"])
 
     curves = [curves[n] for n in table.index]
-    points = table.loc[
-        table.index.repeat([len(curve["step"]) for curve in curves]), [*CONDITION, "seed", "status"]
-    ]
+    points = table[_LABELS].loc[table.index.repeat([len(curve["step"]) for curve in curves])]
     for name in dict.fromkeys(["step", *METRICS, *(name for curve in curves for name in curve)]):
-        points[name] = np.concatenate([curve.get(name, np.nan * curve["step"]) for curve in curves])
+        column = f"logged_{name}" if name in _LABELS else name
+        points[column] = np.concatenate([c[name] if name in c else np.nan * c["step"] for c in curves])
     return table.reset_index(drop=True), points.astype({"step": int}).reset_index(drop=True)
 
 
+def metrics(points: pd.DataFrame) -> list[str]:
+    return [name for name in points if name not in (*_LABELS, "step")]
+
+
 def final_scores(points: pd.DataFrame) -> pd.DataFrame:
-    """Each finished run's METRICS over the last 5% of its steps, indexed by condition and seed."""
-    finished = points[points["status"] == "finished"]
+    """Each finished run's metrics over the last 5% of its steps, indexed by condition and seed."""
+    finished = points[points["status"] == FINISHED]
     last = finished.groupby([*CONDITION, "seed"])["step"].transform("max")
-    return finished[finished["step"] > (1 - FINAL_SHARE) * last].groupby([*CONDITION, "seed"])[METRICS].mean()
+    ending = finished[finished["step"] > (1 - FINAL_SHARE) * last]
+    return ending.groupby([*CONDITION, "seed"])[metrics(points)].mean()
 
 
-def _variants(conditions: Sequence[dict[str, Any]]) -> list[str]:
-    """For conditions with the same labels: the settings that tell each from the rest."""
+def _read(run: Run) -> tuple[dict[str, Any], Arrays]:
+    record = run.read()
+    try:
+        curve = {name: np.array(values, dtype=float) for name, values in record["curve"].items()}
+        steps, settings = curve["step"], record["settings"]
+        kinds = map(type, [*map(record.get, ("env", "method", "seed")), settings["steps"], settings["env"]])
+        sound = (
+            list(kinds) == [str, str, int, int, dict]
+            and record["status"] in (UNFINISHED, FINISHED, FAILED)
+            and all(values.shape == (len(steps),) and not np.isinf(values).any() for values in curve.values())
+            and (np.diff(steps, prepend=0) > 0).all()
+            and (record["status"] != FINISHED or steps[-1] == settings["steps"])
+        )
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
+        sound = False
+    if not sound:
+        raise Damaged(f"{run.path} is damaged. Delete it, and run its command again to train it anew")
+    row = {key: record[key] for key in ("env", "method", "seed", "status", "error", "settings")}
+    row |= {"steps": settings["steps"], "reached": int(steps.max(initial=0)), "folder": run.path.parent}
+    return row, curve
+
+
+def _tell_apart(folders: pd.DataFrame) -> pd.DataFrame:
+    """Each folder's variant and problem."""
+    # Environments are compared across methods too, as one label can stand for several of them.
+    of_env = folders.groupby("env")["settings"].transform(
+        lambda group: _differences([{"env": settings["env"]} for settings in group])
+    )
+    others = folders.groupby(["env", "method"])["settings"].transform(
+        lambda group: _differences([settings | {"env": {}} for settings in group])
+    )
+    variant = [", ".join(filter(None, parts)) for parts in zip(of_env, others, strict=True)]
+    problem = folders["env"].where(of_env == "", folders["env"] + " (" + of_env + ")")
+    return pd.DataFrame({"variant": variant, "problem": problem})
+
+
+def _differences(conditions: Sequence[Settings]) -> list[str]:
+    """The settings that tell each condition from the rest."""
     flat = [dict(_flatten(settings)) for settings in conditions]
     seen = defaultdict(set)
     for settings in flat:
         for key, value in settings.items():
-            seen[key].add(value)
+            seen[key].add(str(value))
     # A key that only some have follows from one that differs, as RMSprop's alpha does from optimizer.
-    variants = [
-        [f"{key}={value}" for key, value in settings.items() if len(seen[key]) > 1] for settings in flat
-    ]
-    if len(set(map(frozenset, variants))) < len({frozenset(settings.items()) for settings in flat}):
-        common = set.intersection(*(set(settings.items()) for settings in flat))
-        variants = [[f"{k}={v}" for k, v in settings.items() if (k, v) not in common] for settings in flat]
-    return [", ".join(sorted(parts)) for parts in variants]
+    short = [frozenset(f"{k}={v}" for k, v in settings.items() if len(seen[k]) > 1) for settings in flat]
+    exact = [frozenset(f"{k}={v!r}" for k, v in settings.items()) for settings in flat]
+    common = frozenset.intersection(*exact)
+    chosen = short if len(set(short)) == len(set(exact)) else [parts - common for parts in exact]
+    return [", ".join(sorted(parts)) for parts in chosen]
 
 
-def _flatten(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+def _flatten(settings: Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in settings.items():
         if isinstance(value, dict):
             yield from _flatten(value, f"{prefix}{key}.")
         else:
-            yield f"{prefix}{key}".removesuffix(".name"), str(value)
+            yield f"{prefix}{key}".removesuffix(".name"), value

@@ -1,0 +1,30 @@
+"""crax-report: figures and tables from stored runs. Imports are late, to keep --help quick."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from crax.cli.errors import plain_errors
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    options = _parser().parse_intermixed_args(argv)
+    with plain_errors("crax-report"):
+        from crax.report import analyse, save
+        from crax.report.wording import printed
+
+        report = analyse(options.folders, options.metric)
+        out = save(report, options.output)
+        print(f"{printed(report)}\n\nThe figures and tables are in {out}. Start with {out / 'curves.png'}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="crax-report",
+        description="Draw the learning curves of finished or running studies, and tabulate their statistics.",
+    )
+    add = parser.add_argument
+    add("folders", metavar="DIR", nargs="+", type=Path, help="the output_dir of a study")
+    add("-o", "--output", type=Path, help="the folder to write in (default: report/ in the first DIR)")
+    add("--metric", help="what to draw and tabulate, such as return (default: discounted_return)")
+    return parser

@@ -1,0 +1,14 @@
+"""Stored runs → mean curves and statistics → figures and tables."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from crax.report.contents import Report, analyse
+from crax.report.files import save
+
+__all__ = ["Report", "analyse", "save", "write_report"]
+
+
+def write_report(folders: Sequence[Path], out: Path | None = None) -> Path:
+    """Reports on the folders' runs in `out`, by default report/ in the first folder, and returns it."""
+    return save(analyse(folders), out)

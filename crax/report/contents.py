@@ -1,0 +1,55 @@
+"""Everything that a report says, before it is drawn or written."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from crax.errors import require
+from crax.report.looks import PAPER_COLOURS
+from crax.report.optima import OPTIMUM_METRIC, Optimum, find_optimum
+from crax.report.summary import compare, mean_curves, summarise
+from crax.results import CONDITION, final_scores, metrics, read_runs
+from crax.study.store import find_runs
+
+
+@dataclass(frozen=True)
+class Report:
+    folders: Sequence[Path]
+    metric: str  # that the main figure and the statistics are about
+    metrics: list[str]  # all that were logged
+    runs: pd.DataFrame  # a row for each run, with its final score
+    curves: pd.DataFrame  # a row for each condition, metric and step
+    summary: pd.DataFrame  # a row for each condition
+    comparisons: pd.DataFrame  # a row for each ordered pair of conditions on one problem
+    optima: dict[str, Optimum]  # by problem, where known
+
+
+def analyse(folders: Sequence[Path], metric: str | None = None) -> Report:
+    metric = metric or OPTIMUM_METRIC
+    runs, points = read_runs(find_runs(*folders))
+    logged = metrics(points)
+    require(metric in logged, f"no run logs '{metric}'. Choose from: {', '.join(logged)}")
+    chosen = points[[*CONDITION, "seed", "status", "step", metric]]
+    runs = runs.join(final_scores(chosen)[metric].rename("final"), on=[*CONDITION, "seed"])
+    runs = runs.sort_values(["env", "problem", "method", "variant"], key=_reading_order)
+
+    problems = runs.groupby("problem") if metric == OPTIMUM_METRIC else []
+    optima = {problem: optimum for problem, group in problems if (optimum := find_optimum(group))}
+    summary = summarise(runs, chosen, metric, optima)
+    return Report(folders, metric, logged, runs, mean_curves(points), summary, compare(runs, metric), optima)
+
+
+def _reading_order(labels: pd.Series) -> pd.Series:
+    """The paper's methods come first, and numbers count by their value: width=32 before width=128."""
+    first = list(PAPER_COLOURS)
+
+    def key(label: str) -> tuple[Any, ...]:
+        parts = re.split(r"(\d+(?:\.\d+)?(?:e[-+]\d+)?)", label)
+        natural = [float(part) if n % 2 else part for n, part in enumerate(parts)]
+        return first.index(label) if label in first else len(first), natural, label
+
+    return labels.map({label: n for n, label in enumerate(sorted(labels.unique(), key=key))})

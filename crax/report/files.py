@@ -1,0 +1,29 @@
+"""A report's folder. Each file is replaced whole, so two reports at once do no harm."""
+
+from pathlib import Path
+
+from crax.report import figures, tables
+from crax.report.contents import Report
+from crax.study.store import replacing
+
+
+def save(report: Report, out: Path | None = None) -> Path:
+    out = Path(out or Path(report.folders[0]) / "report")
+    out.mkdir(parents=True, exist_ok=True)
+    texts = {
+        "summary.csv": tables.csv(report.summary),
+        "curves.csv": tables.csv(report.curves),
+        "comparisons.csv": tables.csv(report.comparisons),
+        "summary.md": tables.markdown(report),
+        "summary.tex": tables.latex(report),
+    }
+    for name, text in texts.items():
+        with replacing(out / name) as file:
+            file.write(text.encode())
+    with figures.theme():
+        main = figures.main_figure(report)
+        pictures = [("curves.png", main, 200), ("curves.pdf", main, 200)]
+        for name, figure, dpi in [*pictures, ("diagnostics.png", figures.diagnostics_figure(report), 110)]:
+            with replacing(out / name) as file:
+                figure.savefig(file, format=name.rpartition(".")[2], dpi=dpi)
+    return out

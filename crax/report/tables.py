@@ -1,0 +1,79 @@
+"""Tables as CSV, Markdown and LaTeX. Whatever a label holds, it stays text."""
+
+import re
+from collections.abc import Iterator
+
+import pandas as pd
+
+from crax.report.contents import Report
+from crax.report.wording import FINAL, by_problem, comparison_cells, heading, metric_title, summary_cells
+
+_LATEX = str.maketrans(
+    {c: f"\\{c}" for c in "&%$#_{}"}
+    | {c: f"{{{c}}}" for c in "[]*"}  # after a row's end they would be its options
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "|": r"\textbar{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "±": r"$\pm$",
+        "−": "$-$",
+    }
+)
+
+
+def csv(table: pd.DataFrame) -> str:
+    """An apostrophe goes before text that a spreadsheet would run as a formula."""
+    texts = table.select_dtypes(exclude="number")
+    safe = {name: text.replace(r"^(\s*[=+\-@])", r"'\1", regex=True) for name, text in texts.items()}
+    return table.assign(**safe).to_csv(index=False, lineterminator="\n")
+
+
+def markdown(report: Report) -> str:
+    def escape(text: str) -> str:
+        return re.sub(r"([\\`*_\[\]<>|$&~#])", r"\\\1", " ".join(text.split()))
+
+    parts = []
+    for title, caption, table in _tables(report):
+        head, *body = (" | ".join(map(escape, row)) for row in [table.columns, *table.to_numpy()])
+        rows = (f"| {row} |" for row in [head, " | ".join(["---"] * table.shape[1]), *body])
+        parts += [f"## {escape(title)}", escape(caption), "\n".join(rows)]
+    return "\n\n".join(parts) + "\n"
+
+
+def latex(report: Report) -> str:
+    def escape(text: str) -> str:
+        return re.sub("-(?=-)", "-{}", " ".join(text.split()).translate(_LATEX))
+
+    lines = [r"% Needs \usepackage{adjustbox,booktabs}"]
+    for title, caption, table in _tables(report):
+        head, *body = (" & ".join(map(escape, row)) + r" \\" for row in [table.columns, *table.to_numpy()])
+        lines += [
+            "",
+            r"\begin{table}\centering",
+            rf"\caption{{{escape(title)}. {escape(caption)}}}",
+            r"\begin{adjustbox}{max width=\linewidth}",
+            rf"\begin{{tabular}}{{{'l' * table.shape[1]}}}",
+            *(r"\toprule", head, r"\midrule", *body, r"\bottomrule"),
+            r"\end{tabular}\end{adjustbox}\end{table}",
+        ]
+    return "\n".join(lines) + "\n"
+
+
+def _tables(report: Report) -> Iterator[tuple[str, str, pd.DataFrame]]:
+    """Each table, after its title and caption."""
+    metric = metric_title(report.metric)
+    scores = (
+        f"{metric} {FINAL} (Final) and over all of it (AUC), for the n finished seeds: "
+        "mean ± 2 SE, and interquartile mean (IQM) with its 95% bootstrap interval."
+    )
+    for problem, table in by_problem(summary_cells(report), report.summary["problem"]):
+        yield heading(report, problem), scores, table
+    odds = (
+        f"{metric} {FINAL}: the probability that a seed of one method ends above a seed of another, "
+        "with its 95% bootstrap interval. A failed seed loses."
+    )
+    for problem, table in by_problem(comparison_cells(report), report.comparisons["problem"]):
+        yield f"{problem}: comparisons", odds, table

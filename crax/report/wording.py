@@ -1,0 +1,112 @@
+"""A report's numbers as a reader sees them, in print, in documents and on figures."""
+
+import math
+
+import pandas as pd
+
+from crax.report.contents import Report
+from crax.report.optima import EXACT
+from crax.results import CONDITION, FINAL_SHARE
+from crax.study.store import FAILED
+
+FINAL = f"over the last {FINAL_SHARE:.0%} of training"
+ABSENT = "–"
+SHOWN_FAILURES = 3  # for each condition
+
+
+def metric_title(metric: str) -> str:
+    return "KL" if metric == "kl" else metric.replace("_", " ").strip().capitalize()
+
+
+def summary_cells(report: Report) -> pd.DataFrame:
+    """The summary as text, with the same index. A problem's numbers all have the same decimals."""
+    summary = report.summary
+    sizes = summary.groupby("problem")[["final_mean", "optimum_low"]].transform("max").abs().max(axis=1)
+    rows = []
+    for row, size in zip(summary.itertuples(), sizes, strict=True):
+        digits = min(max(3 - math.floor(math.log10(size)), 0), 6) if size > 0 else 3
+        optimum = report.optima.get(row.problem)
+        gaps = [row.gap_low] if optimum and optimum.within(EXACT) else [row.gap_low, row.gap_high]
+        never = "never" if row.n and pd.notna(row.target) else ABSENT
+        rows.append(
+            {
+                "Method": row.method,
+                "Variant": row.variant,
+                "n": f"{row.n} of {row.seeds}" if row.missing else str(row.n),
+                "Final": _mean(row.final_mean, row.final_se, digits),
+                "Final IQM": _interval(row.final_iqm, row.final_iqm_low, row.final_iqm_high, digits),
+                "AUC": _mean(row.auc_mean, row.auc_se, digits),
+                "AUC IQM": _interval(row.auc_iqm, row.auc_iqm_low, row.auc_iqm_high, digits),
+                "Gap": " to ".join(_number(gap, digits) for gap in gaps if pd.notna(gap)) or ABSENT,
+                "Solved": f"{row.solved:.0%}" if pd.notna(row.solved) else ABSENT,
+                "Steps to 90%": f"{row.steps_to_target:,}" if pd.notna(row.steps_to_target) else never,
+                "Missing": row.missing,
+            }
+        )
+    return pd.DataFrame(rows, index=summary.index)
+
+
+def comparison_cells(report: Report) -> pd.DataFrame:
+    """Each pair once, with the likelier winner first."""
+    pairs = report.comparisons
+    pairs = pairs[pairs["probability"].gt(0.5) | (pairs["probability"].eq(0.5) & (pairs.index % 2 == 0))]
+    cells = pairs[["method", "variant", "other_method", "other_variant"]]
+    cells = cells.set_axis(["Method", "Variant", "Beats", "Its variant"], axis=1)
+    estimates = pairs[["probability", "low", "high"]].itertuples(index=False)
+    return cells.assign(Probability=[_interval(p, low, high, 2) for p, low, high in estimates])
+
+
+def by_problem(cells: pd.DataFrame, problems: pd.Series) -> list[tuple[str, pd.DataFrame]]:
+    """A table for each problem, without the columns that say nothing there."""
+    groups = cells.groupby(problems, sort=False)
+    return [(problem, own.loc[:, ~own.isin(["", ABSENT]).all()]) for problem, own in groups]
+
+
+def heading(report: Report, problem: str) -> str:
+    if not (optimum := report.optima.get(problem)):
+        return problem
+    bounds = optimum[:1] if optimum.within(EXACT) else optimum
+    return f"{problem}: optimum " + " to ".join(
+        f"{round(bound, 8):z.4g}".replace("-", "−") for bound in bounds
+    )
+
+
+def printed(report: Report) -> str:
+    cells = summary_cells(report).drop(columns=["Final IQM", "AUC", "AUC IQM"])
+    parts = [f"{metric_title(report.metric)} {FINAL}: mean ± 2 SE of the n finished seeds"]
+    for problem, table in by_problem(cells, report.summary["problem"]):
+        parts.append(f"{heading(report, problem)}\n{table.to_string(index=False)}")
+    if failures := _failures(report.runs):
+        parts.append(
+            "\n".join(["These runs failed. They count as unsolved, and have no final score:", *failures])
+        )
+    if loose := [problem for problem, optimum in report.optima.items() if not optimum.within(EXACT)]:
+        parts.append(
+            f"The optimum is a range for {', '.join(loose)}.\n"
+            "`crax-env NAME_OR_FILE --solve` can narrow it for later reports."
+        )
+    return "\n\n".join(parts)
+
+
+def _failures(runs: pd.DataFrame) -> list[str]:
+    lines = []
+    for condition, failed in runs[runs["status"] == FAILED].groupby(CONDITION, sort=False):
+        title, rest = " ".join(filter(None, condition)), failed["seed"].iloc[SHOWN_FAILURES:]
+        lines += [f"  {title}, seed {run.seed}: {run.error}" for run in failed[:SHOWN_FAILURES].itertuples()]
+        lines += [f"  {title}, also: {', '.join(map(str, rest))}"] * bool(len(rest))
+    return lines
+
+
+def _number(value: float, digits: int) -> str:
+    text = f"{value:z.{digits}f}" if abs(value) < 1e9 else f"{value:.3e}"
+    return ABSENT if pd.isna(value) else text.replace("-", "−")
+
+
+def _mean(mean: float, se: float, digits: int) -> str:
+    return _number(mean, digits) + (f" ± {_number(2 * se, digits)}" if pd.notna(se) else "")
+
+
+def _interval(value: float, low: float, high: float, digits: int) -> str:
+    return _number(value, digits) + (
+        f" [{_number(low, digits)}, {_number(high, digits)}]" if pd.notna(low) else ""
+    )
