@@ -8,6 +8,7 @@ defaults:
   - learner: a2c
   - optimizer: adam
   - optional tuned: ${learner}_${env}
+  - optional tuned/by_representation: ${learner}_${representation}
   - override hydra/sweeper: batched_seeds
   - override hydra/help: crax
   - override hydra/hydra_logging: disabled

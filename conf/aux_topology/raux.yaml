@@ -4,4 +4,4 @@ defaults:
 name: raux
 label: RAux
 _target_: crax.topologies.RAux
-weight: 0.1  # of the auxiliary loss beside the RL loss
+weight: 2.0  # of the auxiliary loss beside the RL loss

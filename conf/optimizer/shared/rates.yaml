@@ -1,5 +1,5 @@
-lr: 0.004  # of the weights that the RL loss trains
-aux_lr: 0.01  # of those that only the auxiliary loss trains
+lr: 0.003  # of the weights that the RL loss trains
+aux_lr: 0.014  # of those that only the auxiliary loss trains
 final_lr_fraction: 0.0  # both fall linearly to this fraction of themselves
 max_grad_norm: 1.0  # for each seed, and each of the two sets of weights
 eps: 1.0e-8
