@@ -16,3 +16,16 @@ def expected():
     if not SHARED_POMDPS.is_dir():
         pytest.skip("the public .pomdp files are not beside this checkout")
     return json.loads((SHARED_POMDPS / "expected.json").read_text())
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_thread():
+    import torch
+
+    torch.set_num_threads(1)
+
+
+@pytest.fixture(params=["kernels", "torch"])
+def backend(request, monkeypatch):
+    """Runs a test on the CPU's kernels, and again on the torch definitions that CUDA runs."""
+    monkeypatch.setattr("crax.ops.kernel.ENABLED", request.param == "kernels")

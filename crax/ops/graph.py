@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from crax.ops.kernel import Kernel
 
-_COMPUTES_NOTHING = {torch.empty, torch.Tensor.shape.__get__, torch.Tensor.is_cpu.__get__}  # type: ignore[attr-defined]
+_COMPUTES_NOTHING = {torch.empty, Tensor.__len__, Tensor.shape.__get__, Tensor.is_cpu.__get__}  # type: ignore[attr-defined]
 
 
 class Graph:

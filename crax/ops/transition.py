@@ -22,7 +22,7 @@ class Dynamics(NamedTuple):
 
 
 def draw_start(dynamics: Dynamics, u: Tensor) -> Tensor:
-    return dynamics.successor[_outcome(dynamics, u.new_full((), len(dynamics.terminal) - 1).long(), u)]
+    return dynamics.successor[_outcome(dynamics, torch.full_like(u, len(dynamics.terminal) - 1).long(), u)]
 
 
 def _outcome(dynamics: Dynamics, row: Tensor, u: Tensor) -> Tensor:

@@ -1,0 +1,33 @@
+"""Shared by the tests of training."""
+
+import subprocess
+import sys
+
+from crax.config.build import build
+from crax.config.compose import compose
+from crax.config.job import make_job
+
+# Odd sizes, and a horizon that cuts episodes inside a window.
+SMALL = ["lanes=3", "window=7", "learner.width=10", "aux_task.width=9", "aux_task.latent=3"]
+REPLAY = ["replay.updates=2", "replay.capacity=126", "replay.segments=3", "replay.length=9"]
+METHODS = {
+    "TrueBelief": ["representation=belief"],
+    "React-2": ["representation=reactive", "representation.memory=2"],
+    "GRU": ["representation.width=11"],
+    "GRU-RAux": ["representation.width=11", "aux_topology=raux"],
+    "GRU-CRAux": ["representation.width=11", "aux_topology=craux"],
+}
+CRAX = [sys.executable, "-m", "crax"]
+QUIET = ["wandb.mode=disabled", "device=cpu"]
+
+
+def job(*overrides):
+    return make_job(compose(overrides))
+
+
+def trainer(*overrides, seeds=(0, 1), device="cpu"):
+    return build(job(*overrides).config, seeds, device)
+
+
+def crax(*arguments, cwd):
+    return subprocess.run([*CRAX, *arguments], cwd=cwd, capture_output=True, text=True, timeout=300)
