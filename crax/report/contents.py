@@ -1,15 +1,13 @@
 """Everything that a report says, before it is drawn or written."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from crax.errors import require
-from crax.report.looks import PAPER_COLOURS
+from crax.report.looks import reading_order
 from crax.report.optima import OPTIMUM_METRIC, Optimum, find_optimum
 from crax.report.summary import compare, mean_curves, summarise
 from crax.results import CONDITION, final_scores, metrics, read_runs
@@ -35,21 +33,9 @@ def analyse(folders: Sequence[Path], metric: str | None = None) -> Report:
     require(metric in logged, f"no run logs '{metric}'. Choose from: {', '.join(logged)}")
     chosen = points[[*CONDITION, "seed", "status", "step", metric]]
     runs = runs.join(final_scores(chosen)[metric].rename("final"), on=[*CONDITION, "seed"])
-    runs = runs.sort_values(["env", "problem", "method", "variant"], key=_reading_order)
+    runs = runs.sort_values(["env", "problem", "method", "variant"], key=reading_order)
 
     problems = runs.groupby("problem") if metric == OPTIMUM_METRIC else []
     optima = {problem: optimum for problem, group in problems if (optimum := find_optimum(group))}
     summary = summarise(runs, chosen, metric, optima)
     return Report(folders, metric, logged, runs, mean_curves(points), summary, compare(runs, metric), optima)
-
-
-def _reading_order(labels: pd.Series) -> pd.Series:
-    """The paper's methods come first, and numbers count by their value: width=32 before width=128."""
-    first = list(PAPER_COLOURS)
-
-    def key(label: str) -> tuple[Any, ...]:
-        parts = re.split(r"(\d+(?:\.\d+)?(?:e[-+]\d+)?)", label)
-        natural = [float(part) if n % 2 else part for n, part in enumerate(parts)]
-        return first.index(label) if label in first else len(first), natural, label
-
-    return labels.map({label: n for n, label in enumerate(sorted(labels.unique(), key=key))})

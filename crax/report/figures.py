@@ -4,6 +4,7 @@ import textwrap
 from contextlib import AbstractContextManager
 
 import matplotlib.style
+import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
@@ -26,6 +27,8 @@ def theme() -> AbstractContextManager[None]:
         "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
         "axes.spines.top": False,
         "axes.spines.right": False,
+        "xtick.major.size": 0,
+        "ytick.major.size": 0,
         "grid.color": "0.92",
         "savefig.bbox": "tight",
     }
@@ -36,19 +39,18 @@ def theme() -> AbstractContextManager[None]:
 def main_figure(report: Report) -> Figure:
     """For each problem, the curves above the final scores."""
     scores = _scores(report)
-    lines = 1 + max(scores[side].str.count("\n").max() for side in ("left", "right"))
-    rows = scores["problem"].value_counts().max()
-    sheet = Sheet(report, [CURVES_HEIGHT, LINE_HEIGHT * (lines + 0.3) * rows + 0.1])
+    heights = scores.groupby("problem")["height"].sum()
+    sheet = Sheet(report, [CURVES_HEIGHT, heights.max()])
     for problem, (above, below) in sheet.columns():
         optimum, own = report.optima.get(problem), scores[scores["problem"] == problem]
         sheet.draw_curves(above, problem, report.metric)
         if optimum:
             panels.draw_optimum(above, optimum)
         place = below.get_position()
-        below.set_position(place.shrunk(SCORES_SHARE, 1))
+        below.set_position(place.shrunk(SCORES_SHARE, heights[problem] / heights.max()).anchored("NW", place))
         panels.draw_scores(below, own, optimum)
         below.set_xlabel("Final score" + (f", n = {own['n'].iloc[0]}" if own["n"].nunique() == 1 else ""))
-    note = f"Final scores are {FINAL}, for the n finished seeds. ◁ lies off the axis."
+    note = f"Final scores are {FINAL}, for the n finished seeds. ◁ marks one too low for the axis."
     return sheet.finish([note], list(report.optima.values()))
 
 
@@ -63,7 +65,7 @@ def diagnostics_figure(report: Report) -> Figure:
 
 
 def _scores(report: Report) -> pd.DataFrame:
-    """The summary, with each row's look and the text on either side of it."""
+    """The summary, with each row's look, its height, and the text on either side of it."""
     summary, cells, looks = report.summary, summary_cells(report), choose_looks(report.summary)
     own = [looks[key] for key in zip(summary["method"], summary["variant"], strict=True)]
     counted = summary["missing"].ne("") | summary.groupby("problem")["n"].transform("nunique").gt(1)
@@ -72,4 +74,5 @@ def _scores(report: Report) -> pd.DataFrame:
         "\n".join([*textwrap.wrap(look.name, 14), *filter(None, missing.split(", "))])
         for look, missing in zip(own, summary["missing"], strict=True)
     ]
-    return summary.assign(look=own, left=left, right=right)
+    lines = [1.4 + max(text.count("\n") for text in sides) for sides in zip(left, right, strict=True)]
+    return summary.assign(look=own, left=left, right=right, height=LINE_HEIGHT * np.array(lines))

@@ -22,8 +22,11 @@ def save(report: Report, out: Path | None = None) -> Path:
             file.write(text.encode())
     with figures.theme():
         main = figures.main_figure(report)
-        pictures = [("curves.png", main, 200), ("curves.pdf", main, 200)]
-        for name, figure, dpi in [*pictures, ("diagnostics.png", figures.diagnostics_figure(report), 110)]:
+        for name, figure, dpi in (
+            ("curves.png", main, 200),
+            ("curves.pdf", main, 200),
+            ("diagnostics.png", figures.diagnostics_figure(report), 110),
+        ):
             with replacing(out / name) as file:
                 figure.savefig(file, format=name.rpartition(".")[2], dpi=dpi)
     return out

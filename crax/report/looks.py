@@ -1,8 +1,9 @@
-"""How a method and its variants look, in every panel."""
+"""The order and the look of methods and their variants, in every panel."""
 
+import re
 import zlib
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -16,7 +17,7 @@ PAPER_COLOURS = {
     "GRU-RAux": "#0072B2",
     "GRU-CRAux": "#D55E00",
 }
-OTHER_COLOURS = ["#332288", "#882255", "#999933", "#AA4499", "#117733", "#DDCC77"]  # from Tol's muted one
+OTHER_COLOURS = ["#332288", "#882255", "#999933", "#AA4499", "#117733"]  # from Tol's muted palette
 # The lengths have no common factor, so each pair comes once before any repeats.
 DASHES = [(), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (8, 2)]
 MARKERS = "os^Dv*phd"
@@ -35,11 +36,24 @@ def colour(method: str) -> str:
     return PAPER_COLOURS.get(method, OTHER_COLOURS[zlib.crc32(method.encode()) % len(OTHER_COLOURS)])
 
 
+def reading_order(labels: pd.Series) -> pd.Series:
+    """The paper's methods come first, and numbers count by their value: width=32 before width=128."""
+    first = list(PAPER_COLOURS)
+
+    def key(label: str) -> tuple[Any, ...]:
+        parts = re.split(r"(\d+(?:\.\d+)?(?:e[-+]\d+)?)", label)
+        natural = [float(part) if n % 2 else part for n, part in enumerate(parts)]
+        return first.index(label) if label in first else len(first), natural, label
+
+    return labels.map({label: n for n, label in enumerate(sorted(labels.unique(), key=key))})
+
+
 def choose_looks(summary: pd.DataFrame) -> dict[tuple[str, str], Look]:
     """By method and variant. Those that share a colour differ in their dashes and markers."""
     looks = {}
     used: Counter[str] = Counter()
-    for method, variants in summary.groupby("method", sort=False)["variant"].unique().items():
+    ordered = summary.sort_values(["method", "variant"], key=reading_order)
+    for method, variants in ordered.groupby("method", sort=False)["variant"].unique().items():
         shade = colour(method)
         for number, variant in enumerate(variants, 1):
             name = f"{method} ({number})" if len(variants) > 1 else method

@@ -21,7 +21,7 @@ from crax.study.store import MODEL_COPY
 OPTIMUM_METRIC = "discounted_return"
 TIME_LIMIT = 3  # seconds for each problem that the cache does not know
 EXACT = 0.002  # bounds this close count as one value
-USABLE = 0.05  # bounds further apart cannot say what solves a task
+USABLE = 0.1  # bounds further apart cannot say what solves a task
 TARGET = 0.9
 # A stored `_target_` is never imported: opening results runs no code from them.
 DOMAINS: dict[str, Callable[..., POMDP]] = {f.__name__: f for f in (heaven_hell, shopping, rock_sample)}

@@ -18,7 +18,7 @@ OPTIMUM_BAND: dict[str, Any] = {"facecolor": "0.8", "edgecolor": "0.55", "linewi
 STOP: dict[str, Any] = {"linestyle": "", "markersize": 7, "markeredgewidth": 1.4, "zorder": 4}
 STOP_MARKERS = {FAILED: "x", UNFINISHED: "|"}
 WARNING = "#B2182B"
-ZOOM = 5  # the scores' axis spans at most this many times what the best two need
+ZOOM = 6  # the scores' axis spans at most this many times what the best two need
 
 
 def draw_curves(
@@ -56,7 +56,7 @@ def draw_curves(
 
 
 def draw_scores(axes: Axes, scores: pd.DataFrame, optimum: Optimum | None) -> None:
-    """A row for each condition. The axis is zoomed on the best, and an arrow stands for one far below."""
+    """A row for each condition, zoomed on the best. An arrow stands for a score far below them."""
     known = scores.dropna(subset="final_mean").sort_values("final_mean", ascending=False)
     means, errors = known["final_mean"], 2 * known["final_se"].fillna(0)
     top = pd.Series([*(means + errors)[:2], _ceiling(optimum)]).max()
@@ -65,7 +65,8 @@ def draw_scores(axes: Axes, scores: pd.DataFrame, optimum: Optimum | None) -> No
     if len(known):
         margin = 0.08 * (right - left or abs(right) or 1)
         axes.set_xlim(left - margin, right + margin)
-    for y, row in enumerate(scores.itertuples()):
+    rows = scores["height"].cumsum() - scores["height"] / 2
+    for y, row in zip(rows, scores.itertuples(), strict=True):
         look = row.look
         if near.get(row.Index, False):
             axes.errorbar(
@@ -76,14 +77,12 @@ def draw_scores(axes: Axes, scores: pd.DataFrame, optimum: Optimum | None) -> No
                 0.025, y, "<", color=look.colour, mfc="white", ms=5, transform=axes.get_yaxis_transform()
             )
 
-    rows = range(len(scores))
     axes.set_yticks(rows, scores["left"], size="small")
-    axes.set_ylim(len(scores) - 0.5, -0.5)
+    axes.set_ylim(scores["height"].sum(), 0)
     for label, missing in zip(axes.get_yticklabels(), scores["missing"], strict=True):
         label.set_color(WARNING if missing else label.get_color())
     values = axes.secondary_yaxis("right")
     values.set_ticks(rows, scores["right"], size="small")
-    values.tick_params(length=0)
     values.spines[:].set_visible(False)
     axes.locator_params(axis="x", nbins=3)
     if known.empty:
@@ -122,4 +121,5 @@ def _mark_stops(axes: Axes, curve: pd.DataFrame, stopped: pd.DataFrame, colour: 
         axes.plot(steps, heights, marker=STOP_MARKERS[status], color=colour, clip_on=False, **STOP)
     end = curve.iloc[-1]
     text, place = f"n = {end['n']}", (end["step"], end["mean"])
-    axes.annotate(text, place, (-3, -10), textcoords="offset points", ha="right", color=colour, size="small")
+    label = axes.annotate(text, place, (-5, -11), textcoords="offset points", ha="right", zorder=5)
+    label.set(color=colour, size="small", bbox={"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1})

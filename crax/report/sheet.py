@@ -91,7 +91,7 @@ class Sheet:
             columnspacing=1.2,
         )
         opening = (
-            "Mean ± 2 SE over seeds." if self.report.runs["seed"].nunique() > 1 else "One seed, so no bands."
+            "Mean ± 2 SE over seeds." if self.report.summary["seeds"].max() > 1 else "One seed, so no bands."
         )
         gaps = ["A curve breaks where seeds leave its mean; its n counts those left."] * bool(stops)
         caption = textwrap.fill(" ".join([opening, *gaps, *notes]), letters)

@@ -1,6 +1,7 @@
 """A report's numbers as a reader sees them, in print, in documents and on figures."""
 
 import math
+from itertools import zip_longest
 
 import pandas as pd
 
@@ -75,7 +76,10 @@ def printed(report: Report) -> str:
     cells = summary_cells(report).drop(columns=["Final IQM", "AUC", "AUC IQM"])
     parts = [f"{metric_title(report.metric)} {FINAL}: mean ± 2 SE of the n finished seeds"]
     for problem, table in by_problem(cells, report.summary["problem"]):
-        parts.append(f"{heading(report, problem)}\n{table.to_string(index=False)}")
+        lines = table.drop(columns="Variant", errors="ignore").to_string(index=False).splitlines()
+        variants = ["Variant", *table["Variant"]] if "Variant" in table else []  # last, as they can be long
+        rows = ("  ".join(pair).rstrip() for pair in zip_longest(lines, variants, fillvalue=""))
+        parts.append("\n".join([heading(report, problem), *rows]))
     if failures := _failures(report.runs):
         parts.append(
             "\n".join(["These runs failed. They count as unsolved, and have no final score:", *failures])
