@@ -16,6 +16,7 @@ from omegaconf.errors import (
 )
 
 from crax.config import schema
+from crax.errors import require
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds conf/ inside the package; a checkout holds it beside the package.
@@ -28,6 +29,15 @@ schema.register()
 def compose(overrides: Sequence[str]) -> DictConfig:
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
         return hydra.compose("config", list(overrides))
+
+
+def check_overrides(overrides: Sequence[str]) -> None:
+    """Refuses what Hydra would crash on, or obey: a group set to something other than a name, or a deletion."""
+    for override in overrides:
+        key, _, value = override.partition("=")
+        require(not key.startswith("~") or key.startswith("~hydra"), f"{override}: keys cannot be deleted")
+        odd = re.fullmatch(r"null|true|false|[-+.\d]+|[{\[].*", value, re.IGNORECASE)
+        require(not (odd and key in schema.OPTIONS), f"{key} has no option '{value}'. See crax --help")
 
 
 def explain(error: BaseException) -> str:

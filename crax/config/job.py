@@ -24,6 +24,7 @@ OPERATIONAL = ("seed", "output_dir", "device", "workers", "seeds_per_job", "chec
 def make_job(cfg: DictConfig) -> Job:
     config: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
     _check_keys(cfg, "")
+    config["steps"] = int(config["steps"])  # users write 2e6
     seeds = check_seeds(config["seed"])
     for group in OPTIONS:
         require(isinstance(config[group], dict) and "_target_" in config[group], f"{group} needs a _target_")

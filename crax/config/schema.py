@@ -164,7 +164,7 @@ class Config:
     learner: Any = MISSING
     optimizer: Any = MISSING
     seed: Any = MISSING
-    steps: int = between(100, 10**12)
+    steps: int | float = _rule("a whole number from 100 to 1e12", lambda n: 100 <= n <= 1e12 and n % 1 == 0)
     lanes: int = between(1, 4096)
     window: int = between(1, 4096)
     replay: Replay = field(default_factory=Replay)
