@@ -1,4 +1,4 @@
-"""All use of the wandb package: quiet, with no prompt, and logging only what it is given."""
+"""The W&B client: quiet, with no prompt, and logging only what it is given."""
 
 import os
 import resource
@@ -50,7 +50,8 @@ def connect(destination: Destination, home: Path) -> Iterator[Destination]:
     try:
         yield destination._replace(mode=ONLINE if _can_go_online() else OFFLINE)
     finally:
-        wandb.teardown(_EXIT_CODES[UNFINISHED])
+        with suppress(ConnectionError):  # wandb-core has died, which each run has reported
+            wandb.teardown(_EXIT_CODES[UNFINISHED])
 
 
 def _can_go_online() -> bool:
