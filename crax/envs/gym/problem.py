@@ -6,6 +6,7 @@ import sys
 import traceback
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,15 +24,16 @@ if TYPE_CHECKING:
     from crax.population import Population
 
 TRIAL_STEPS = 50
+_VERSIONED = {"crax", "gymnasium", *sys.stdlib_module_names}
 
 
 class GymProblem:
     def __init__(self, id: str, discount: float, kwargs: dict[str, Any]) -> None:
         self.discount = discount
-        self._arguments: dict[str, Any] = {"id": id, "disable_env_checker": True} | kwargs
+        self._make = partial(gymnasium.make, id, **{"disable_env_checker": True, **kwargs})
         try:
             _import_popgym(id)
-            env: Any = gymnasium.make(**self._arguments)
+            env: Any = self._make()
             self.name: str = env.unwrapped.spec.id
             self.actions, self.observations = Actions(env.action_space), Observations(env.observation_space)
             self.sources = _sources(id, env)
@@ -52,8 +54,7 @@ class GymProblem:
     def lanes(self, count: int) -> tuple[list[Lane], Floats]:
         """New copies of the environment, and the rows that they write: [count, observations.size + 2]."""
         rows = np.zeros((count, self.observations.size + 2))
-        lanes = [Lane(gymnasium.make(**self._arguments), self.actions, self.observations, r) for r in rows]
-        return lanes, rows
+        return [Lane(self._make(), self.actions, self.observations, row) for row in rows], rows
 
     def environment(self, population: "Population") -> "Environment":
         from crax.envs.gym.batch import GymEnvironment
@@ -75,16 +76,14 @@ def _import_popgym(id: str) -> None:
 
 
 def _sources(id: str, env: Any) -> list[str]:
-    """The files that define the environment, apart from Gymnasium's and our own, which have versions."""
+    """The files that define the environment, so that an edit to one makes a different run."""
     entry = env.unwrapped.spec.entry_point
     modules = {
         id.rpartition(":")[0],
         entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", ""),
     }
     modules |= {kind.__module__ for kind in _classes(env)}
-    foreign = sorted(
-        m for m in modules if m.partition(".")[0] not in ("crax", "gymnasium", *sys.stdlib_module_names)
-    )
+    foreign = sorted(module for module in modules if module.partition(".")[0] not in _VERSIONED)
     files = [file for module in foreign if (file := getattr(sys.modules.get(module), "__file__", None))]
     if isinstance(env.unwrapped, POMDPEnv) and (path := env.unwrapped.spec.kwargs.get("path")):  # type: ignore[union-attr]
         files.append(str(Path(path).expanduser()))

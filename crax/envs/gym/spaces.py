@@ -14,7 +14,7 @@ MAX_ACTIONS = 4096
 MAX_NUMBERS = 4096  # in one observation
 MAX_CLASSES = 100_000  # of all its discrete numbers together
 MAX_RANGE = 1000  # bounds further apart are taken to say nothing of a Box's usual values
-GAIN = 4
+GAIN = 4  # what the bounds become before asinh; values mostly stay far inside them, and would be faint at 1
 
 Path = tuple[int | str, ...]  # the keys that lead to a part of a nested observation
 
