@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from crax.report import panels
 from crax.report.contents import Report
 from crax.report.looks import choose_looks
-from crax.report.sheet import Sheet
+from crax.report.sheet import Sheet, stretch
 from crax.report.wording import FINAL, summary_cells
 
 CURVES_HEIGHT, DIAGNOSTIC_HEIGHT, LINE_HEIGHT = 2.0, 1.15, 0.125  # inches
@@ -40,7 +40,7 @@ def main_figure(report: Report) -> Figure:
     """For each problem, the curves above the final scores."""
     scores = _scores(report)
     heights = scores.groupby("problem")["height"].sum()
-    sheet = Sheet(report, [CURVES_HEIGHT, heights.max()])
+    sheet = Sheet(report, [CURVES_HEIGHT * stretch(report) ** 0.7, heights.max()])
     for problem, (above, below) in sheet.columns():
         optimum, own = report.optima.get(problem), scores[scores["problem"] == problem]
         sheet.draw_curves(above, problem, report.metric)

@@ -47,9 +47,10 @@ def draw_curves(
         ax=axes,
         **LINE,
     )
+    alpha = min(0.18, 1.5 / len(looks))  # many bands would hide the lines
     for (n, _), part in curves[curves["n"] > 1].groupby(["look", "n"]):
         low, high = part["mean"] - 2 * part["se"], part["mean"] + 2 * part["se"]
-        axes.fill_between(part["step"], low, high, color=looks[n].colour, alpha=0.18, linewidth=0)
+        axes.fill_between(part["step"], low, high, color=looks[n].colour, alpha=alpha, linewidth=0)
     for n, stopped in runs[runs["status"].isin(list(STOP_MARKERS))].groupby("look"):
         if len(curve := curves[curves["look"] == n]):
             _mark_stops(axes, curve, stopped, looks[n].colour)

@@ -23,6 +23,13 @@ from crax.results import CONDITION
 COLUMNS = 3
 WIDTH, LEFT, RIGHT, TITLE, GAP = 3.5, 0.95, 0.1, 0.17, 0.5  # inches: a column, and the room around panels
 LETTERS = 16  # of small text in an inch
+CROWDED = 400  # letters of variants in a legend
+
+
+def stretch(report: Report) -> float:
+    """How many columns wide a panel is. A long legend takes the whole page's width, and so do its panels."""
+    crowded = report.summary["variant"].str.len().sum() > CROWDED
+    return max(COLUMNS / report.summary["problem"].nunique(), 1) if crowded else 1
 
 
 class Sheet:
@@ -34,17 +41,17 @@ class Sheet:
         self.titles = {problem: textwrap.wrap(problem, 34) for problem in report.summary["problem"].unique()}
         self.headroom = TITLE * (0.5 + max(map(len, self.titles.values())))
         self.block = self.headroom + sum(heights) + GAP * len(heights)
-        count = len(self.titles)
-        self.figure = Figure((WIDTH * min(count, COLUMNS), self.block * math.ceil(count / COLUMNS)))
+        self.width, count = WIDTH * stretch(report), len(self.titles)
+        self.figure = Figure((self.width * min(count, COLUMNS), self.block * math.ceil(count / COLUMNS)))
 
     def columns(self) -> Iterator[tuple[str, list[Axes]]]:
         width, height = self.figure.get_size_inches()
         for n, (problem, title) in enumerate(self.titles.items()):
             row, column = divmod(n, COLUMNS)
-            x, y, stack = column * WIDTH + LEFT, height - row * self.block - self.headroom + GAP, []
+            x, y, stack = column * self.width + LEFT, height - row * self.block - self.headroom + GAP, []
             for own in self.heights:
                 y -= own + GAP
-                place = x / width, y / height, (WIDTH - LEFT - RIGHT) / width, own / height
+                place = x / width, y / height, (self.width - LEFT - RIGHT) / width, own / height
                 stack.append(self.figure.add_axes(place))
             stack[0].set_title("\n".join(title))
             yield problem, stack
