@@ -27,7 +27,7 @@ class MLP(nn.Module):
         inputs, active = map(sum, zip(*sizes, strict=True))
         self.hidden = population.parameter(inputs, width, std=(2 / active) ** 0.5)
         self.hidden_bias = population.parameter(width)
-        self.output = population.parameter(width, outputs, std=gain / width**0.5)
+        self.output = population.parameter(outputs, width, std=gain / width**0.5)
         self.output_bias = population.parameter(outputs)
         self.weights = MLPWeights(self.hidden, self.hidden_bias, self.output, self.output_bias)
 

@@ -55,7 +55,7 @@ def test_mlp(size, monkeypatch, n_dense, has_sparse):
     weights = MLPWeights(
         weight(seeds, inputs, width),
         weight(seeds, width),
-        weight(seeds, width, outputs),
+        weight(seeds, outputs, width),
         weight(seeds, outputs),
     )
     token = sparse(n_sparse, *shape, size(5)) if has_sparse else None

@@ -82,8 +82,9 @@ def _carry_over(to: Any, h: Any, first: Any) -> None:
 
 
 @array_helper
-def _block(a: Any, n: int, width: int) -> Any:
-    return a[:, n * width : (n + 1) * width]
+def _blocks(a: Any, width: int) -> Any:
+    """The columns of each gate. A vector stored in one does not run over into the next."""
+    return a[:, :width], a[:, width : 2 * width], a[:, 2 * width : 3 * width], a[:, 3 * width :]
 
 
 @Kernel
@@ -98,8 +99,7 @@ def _forward(weights: Any, initial: Any, tokens: Any, first: Any, states: Any, g
             _carry_over(before, h, flat(first, s)[top:])
             matrix.repeat_row(from_x, rows(b_x, s))
             matrix.add_lookup(from_x, rows(tokens[0], s)[top:], rows(tokens[1], s)[top:], rows(w_x, s))
-            matrix.repeat_row(from_h, rows(b_h, s))
-            matrix.add_product(from_h, before, rows(w_h, s))
+            matrix.product(from_h, before, rows(w_h, s), rows(b_h, s))
             h = rows(states, s)[top : top + lanes]
             _gate(from_x, from_h, before, h, rows(gates, s)[top:])
 
@@ -107,17 +107,20 @@ def _forward(weights: Any, initial: Any, tokens: Any, first: Any, states: Any, g
 @helper
 def _gate(from_x: Any, from_h: Any, before: Any, h: Any, gates: Any) -> None:
     width = h.shape[1]
+    r_and_z, (rs, zs, ns, h_ns) = gates[:, : 2 * width], _blocks(gates, width)
+    # Short loops, as one long chain of dependent steps would leave the processor waiting.
     for i in range(len(h)):
-        # Two loops, as one long chain of dependent steps would leave the processor waiting.
         for j in range(0, 2 * width, WIDTH):
-            store(gates[:, : 2 * width], i, j, sigmoid(load(from_x, i, j) + load(from_h, i, j)))
+            store(r_and_z, i, j, sigmoid(load(from_x, i, j) + load(from_h, i, j)))
     for i in range(len(h)):
         for j in range(0, width, WIDTH):
-            r, z, h_n = load(gates, i, j), load(gates, i, width + j), load(from_h, i, 2 * width + j)
-            n = tanh(load(from_x, i, 2 * width + j) + r * h_n)
-            store(_block(gates, 2, width), i, j, n)
-            store(_block(gates, 3, width), i, j, h_n)
-            store(h, i, j, n + z * (load(before, i, j) - n))
+            h_n = load(from_h, i, 2 * width + j)
+            store(h_ns, i, j, h_n)
+            store(ns, i, j, tanh(load(from_x, i, 2 * width + j) + load(rs, i, j) * h_n))
+    for i in range(len(h)):
+        for j in range(0, width, WIDTH):
+            n = load(ns, i, j)
+            store(h, i, j, n + load(zs, i, j) * (load(before, i, j) - n))
 
 
 @Kernel
@@ -128,7 +131,7 @@ def _backward(
     size = states.shape[1]
     before, d_from_h = np.empty((size, width), np.float32), np.empty((size, 3 * width), np.float32)
     d_h, d_from_x = np.empty((lanes, width), np.float32), np.empty((lanes, 3 * width), np.float32)
-    w_h_t = np.empty((3 * width, width), np.float32)
+    w_h_t, zero = np.empty((3 * width, width), np.float32), np.zeros((1, 3 * width), np.float32)
     for s in range(len(initial)):
         d_w_x, d_b_x = matrix.zeroed(rows(d_weights[0], s)), matrix.zeroed(rows(d_weights[1], s))
         matrix.transpose(w_h_t, rows(w_h, s))
@@ -138,11 +141,11 @@ def _backward(
         for top in range(size - lanes, -1, -lanes):
             d_now = d_from_h[top : top + lanes]
             _ungate(rows(d_states, s)[top:], rows(gates, s)[top:], before[top:], d_h, d_from_x, d_now)
-            matrix.add_product(d_h, d_now, w_h_t)
+            matrix.product(d_h, d_now, w_h_t, d_h)
             _carry_over(d_h, d_h, flat(first, s)[top:])
             matrix.add_scatter(d_w_x, rows(tokens[0], s)[top:], rows(tokens[1], s)[top:], d_from_x)
             matrix.add_column_sums(d_b_x, d_from_x)
-        matrix.add_product(matrix.zeroed(rows(d_weights[2], s)), before.T, d_from_h)
+        matrix.product(rows(d_weights[2], s), before.T, d_from_h, zero)
         matrix.add_column_sums(matrix.zeroed(rows(d_weights[3], s)), d_from_h)
 
 
@@ -150,16 +153,18 @@ def _backward(
 def _ungate(d_state: Any, gates: Any, before: Any, d_h: Any, d_from_x: Any, d_from_h: Any) -> None:
     """d_h comes in as the gradient from later steps, and leaves as the part that skips the gates."""
     width = d_h.shape[1]
+    (rs, zs, ns, h_ns), to_x, to_h = _blocks(gates, width), _blocks(d_from_x, width), _blocks(d_from_h, width)
     for i in range(len(d_h)):
         for j in range(0, width, WIDTH):
-            r, z = load(gates, i, j), load(gates, i, width + j)
-            n, h_n = load(gates, i, 2 * width + j), load(gates, i, 3 * width + j)
+            r, z, n = load(rs, i, j), load(zs, i, j), load(ns, i, j)
             d = load(d_h, i, j) + load(d_state, i, j)
             d_n = d * (1 - z) * (1 - n * n)
             d_z = d * (load(before, i, j) - n) * z * (1 - z)
-            d_r = d_n * h_n * r * (1 - r)
-            for target, candidate in ((d_from_x, d_n), (d_from_h, d_n * r)):
-                store(_block(target, 0, width), i, j, d_r)
-                store(_block(target, 1, width), i, j, d_z)
-                store(_block(target, 2, width), i, j, candidate)
+            d_r = d_n * load(h_ns, i, j) * r * (1 - r)
             store(d_h, i, j, d * z)
+            store(to_x[0], i, j, d_r)
+            store(to_x[1], i, j, d_z)
+            store(to_x[2], i, j, d_n)
+            store(to_h[0], i, j, d_r)
+            store(to_h[1], i, j, d_z)
+            store(to_h[2], i, j, d_n * r)

@@ -25,7 +25,8 @@ _CACHE = platformdirs.user_cache_path("crax") / "kernels" / hashlib.sha256(_SOUR
 _INNER: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 # For functions that only kernels call. Those that return no array can skip reference counting.
 helper: Callable[[Callable[..., Any]], Any] = numba.njit(_nrt=False, **_INNER)
-array_helper: Callable[[Callable[..., Any]], Any] = numba.njit(_nrt=True, **_INNER)
+inline: Callable[[Callable[..., Any]], Any] = numba.njit(_nrt=False, forceinline=True, **_INNER)
+array_helper: Callable[[Callable[..., Any]], Any] = numba.njit(_nrt=True, forceinline=True, **_INNER)
 
 
 def has_kernel(tensor: Tensor) -> bool:

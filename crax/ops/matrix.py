@@ -5,30 +5,33 @@ BLAS repacks its operands at every call, which at eight rows costs as much as th
 
 from typing import Any
 
-from crax.ops.kernel import array_helper, helper
-from crax.ops.simd import WIDTH, load, store
+from crax.ops.kernel import array_helper, helper, inline
+from crax.ops.simd import WIDTH, load, store, total
 
 Matrix = Any  # a 2-D array; but for the left factor of a product, its rows must be contiguous
 _DEPTH = 64  # rows of the right factor that stay in the first-level cache together
 
 
 @helper
-def add_product(c: Matrix, a: Matrix, b: Matrix) -> None:
-    """c += a @ b"""
+def product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
+    """c = start + a @ b. `start` is c itself, or one row for all, which spares a pass over cold memory."""
+    # Stepped slices all have one type, so the loop is compiled once.
+    first = start[::1, ::1]
     for k in range(0, len(b), _DEPTH):
-        # Stepped slices all have one type, so the loop is compiled once.
-        _add_product(c[::1, ::1], a[::1, k : k + _DEPTH : 1], b[k : k + _DEPTH : 1, ::1])
+        _product(c[::1, ::1], a[::1, k : k + _DEPTH : 1], b[k : k + _DEPTH : 1, ::1], first)
+        first = c[::1, ::1]
 
 
 @helper
-def _add_product(c: Matrix, a: Matrix, b: Matrix) -> None:
-    last = len(c) - 1
+def _product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
+    last, own = len(c) - 1, len(start) > 1
     for j in range(0, b.shape[1], WIDTH):
         for i0 in range(0, len(c), 4):
             # Past the end, the last row is computed again and stored again.
             i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
             a0, a1, a2, a3 = a[i0], a[i1], a[i2], a[i3]
-            c0, c1, c2, c3 = load(c, i0, j), load(c, i1, j), load(c, i2, j), load(c, i3, j)
+            c0, c1 = load(start, i0 * own, j), load(start, i1 * own, j)
+            c2, c3 = load(start, i2 * own, j), load(start, i3 * own, j)
             for k in range(len(b)):
                 row = load(b, k, j)
                 c0, c1, c2, c3 = c0 + a0[k] * row, c1 + a1[k] * row, c2 + a2[k] * row, c3 + a3[k] * row
@@ -36,6 +39,17 @@ def _add_product(c: Matrix, a: Matrix, b: Matrix) -> None:
             store(c, i1, j, c1)
             store(c, i2, j, c2)
             store(c, i3, j, c3)
+
+
+@helper
+def dots(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
+    """c = start[0] + a @ b.T, for a c too narrow to fill a vector."""
+    for i in range(len(c)):
+        for n in range(len(b)):
+            running = load(a, i, 0) * load(b, n, 0)
+            for j in range(WIDTH, a.shape[1], WIDTH):
+                running += load(a, i, j) * load(b, n, j)
+            c[i, n] = start[0, n] + total(running)
 
 
 @helper
@@ -56,7 +70,7 @@ def add_scatter(c: Matrix, index: Matrix, value: Matrix, b: Matrix) -> None:
                 _add_row(c, index[i, k], value[i, k], b, i)
 
 
-@helper
+@inline
 def _add_row(c: Matrix, i: int, scale: float, b: Matrix, k: int) -> None:
     for j in range(0, c.shape[1], WIDTH):
         store(c, i, j, load(c, i, j) + scale * load(b, k, j))

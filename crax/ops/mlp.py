@@ -12,11 +12,13 @@ from crax.ops.kernel import Kernel, has_kernel
 from crax.ops.simd import WIDTH, gate, load, maximum, rows, store
 from crax.ops.sparse import Sparse
 
+_NARROW = 12  # fewer outputs than this are quicker as dot products
+
 
 class MLPWeights(NamedTuple):
     hidden: Tensor  # [seeds, inputs, width]: rows for the dense inputs in order, then the sparse one
     hidden_bias: Tensor  # [seeds, width]
-    output: Tensor  # [seeds, width, outputs]
+    output: Tensor  # [seeds, outputs, width]
     output_bias: Tensor  # [seeds, outputs]
 
 
@@ -28,7 +30,9 @@ def affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 def mlp_definition(weights: MLPWeights, dense: Sequence[Tensor], sparse: Sparse | None) -> Tensor:
     rest = weights.hidden.shape[1] - sum(x.shape[-1] for x in dense)
     x = torch.cat([*dense, sparse.dense(rest)] if sparse else [*dense], dim=-1)
-    return affine(affine(x, weights.hidden, weights.hidden_bias).relu(), weights.output, weights.output_bias)
+    return affine(
+        affine(x, weights.hidden, weights.hidden_bias).relu(), weights.output.mT, weights.output_bias
+    )
 
 
 def mlp(weights: MLPWeights, dense: Sequence[Tensor], sparse: Sparse | None) -> Tensor:
@@ -37,7 +41,7 @@ def mlp(weights: MLPWeights, dense: Sequence[Tensor], sparse: Sparse | None) -> 
         return mlp_definition(weights, dense, sparse)
     if torch.is_grad_enabled():
         return _MLP.apply(sparse, *weights, *dense)
-    out = torch.empty(*(dense[0] if dense else sparse.value).shape[:-1], weights.output.shape[-1])  # type: ignore[union-attr]
+    out = torch.empty(*(dense[0] if dense else sparse.value).shape[:-1], weights.output.shape[1])  # type: ignore[union-attr]
     _forward(weights, tuple(dense) or None, sparse, None, out)
     return out
 
@@ -47,7 +51,7 @@ class _MLP(torch.autograd.Function):
     def forward(ctx: Any, sparse: Sparse, *tensors: Tensor) -> Tensor:
         weights, dense = MLPWeights(*tensors[:4]), tensors[4:]
         shape = (dense[0] if dense else sparse.value).shape[:-1]
-        hidden, out = (torch.empty(*shape, size) for size in weights.output.shape[1:])
+        out, hidden = (torch.empty(*shape, size) for size in weights.output.shape[1:])
         _forward(weights, dense or None, sparse, hidden, out)
         ctx.sparse = sparse
         ctx.save_for_backward(hidden, *tensors)
@@ -67,35 +71,38 @@ class _MLP(torch.autograd.Function):
 @Kernel
 def _forward(weights: Any, dense: Any, sparse: Any, kept: Any, out: Any) -> None:
     w1, b1, w2, b2 = weights
-    scratch = np.empty((out.shape[1], w1.shape[2]), np.float32)
+    _, outputs, width = w2.shape
+    scratch, w2_t = np.empty((out.shape[1], width), np.float32), np.empty((width, outputs), np.float32)
     for s in range(len(out)):
-        hidden, top = scratch if kept is None else rows(kept, s), 0
-        matrix.repeat_row(hidden, rows(b1, s))
-        if dense is not None:
+        hidden, start, top = scratch if kept is None else rows(kept, s), rows(b1, s), 0
+        if dense is None:
+            matrix.repeat_row(hidden, start)
+        else:
             for x in dense:
-                matrix.add_product(hidden, rows(x, s), rows(w1, s)[top : top + x.shape[2]])
-                top += x.shape[2]
+                matrix.product(hidden, rows(x, s), rows(w1, s)[top : top + x.shape[2]], start)
+                start, top = hidden, top + x.shape[2]
         if sparse is not None:
             matrix.add_lookup(hidden, rows(sparse[0], s), rows(sparse[1], s), rows(w1, s)[top:])
         for i in range(len(hidden)):
-            for j in range(0, hidden.shape[1], WIDTH):
+            for j in range(0, width, WIDTH):
                 store(hidden, i, j, maximum(load(hidden, i, j), 0))
-        matrix.repeat_row(rows(out, s), rows(b2, s))
-        matrix.add_product(rows(out, s), hidden, rows(w2, s))
+        if outputs < _NARROW:
+            matrix.dots(rows(out, s), hidden, rows(w2, s), rows(b2, s))
+        else:
+            matrix.transpose(w2_t, rows(w2, s))
+            matrix.product(rows(out, s), hidden, w2_t, rows(b2, s))
 
 
 @Kernel
 def _backward(weights: Any, inputs: Any, sparse: Any, kept: Any, d_outs: Any, d_weights: Any) -> None:
     w1, _, w2, _ = weights
-    width = w1.shape[2]
-    d_hidden = np.empty(kept.shape[1:], np.float32)
-    w2_t = np.empty((w2.shape[2], width), np.float32)
+    _, size, width = w1.shape
+    d_hidden, zero = np.empty(kept.shape[1:], np.float32), np.zeros((1, max(size, width)), np.float32)
     for s in range(len(kept)):
-        hidden, d_out, d_w1, top = rows(kept, s), rows(d_outs, s), matrix.zeroed(rows(d_weights[0], s)), 0
-        matrix.add_product(matrix.zeroed(rows(d_weights[2], s)), hidden.T, d_out)
+        hidden, d_out, d_w1, top = rows(kept, s), rows(d_outs, s), rows(d_weights[0], s), 0
+        matrix.product(rows(d_weights[2], s), d_out.T, hidden, zero)
         matrix.add_column_sums(matrix.zeroed(rows(d_weights[3], s)), d_out)
-        matrix.transpose(w2_t, rows(w2, s))
-        matrix.add_product(matrix.zeroed(d_hidden), d_out, w2_t)
+        matrix.product(d_hidden, d_out, rows(w2, s), zero)
         for i in range(len(hidden)):
             for j in range(0, width, WIDTH):
                 store(d_hidden, i, j, gate(load(d_hidden, i, j), load(hidden, i, j)))
@@ -105,11 +112,11 @@ def _backward(weights: Any, inputs: Any, sparse: Any, kept: Any, d_outs: Any, d_
             for n in range(len(dense)):
                 x = rows(dense[n], s)
                 bottom = top + x.shape[1]
-                matrix.add_product(d_w1[top:bottom], x.T, d_hidden)
+                matrix.product(d_w1[top:bottom], x.T, d_hidden, zero)
                 if wanted[n]:
                     w1_t = np.empty((width, x.shape[1]), np.float32)
                     matrix.transpose(w1_t, rows(w1, s)[top:bottom])
-                    matrix.add_product(matrix.zeroed(rows(d_dense[n], s)), d_hidden, w1_t)
+                    matrix.product(rows(d_dense[n], s), d_hidden, w1_t, zero)
                 top = bottom
         if sparse is not None:
-            matrix.add_scatter(d_w1[top:], rows(sparse[0], s), rows(sparse[1], s), d_hidden)
+            matrix.add_scatter(matrix.zeroed(d_w1[top:]), rows(sparse[0], s), rows(sparse[1], s), d_hidden)

@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from crax.ops.kernel import helper
+from crax.ops.kernel import inline
 
 # Two registers, so that four rows of a product keep eight multiply-adds in flight.
 WIDTH = 32 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 16
@@ -143,8 +143,8 @@ def _unary(emit: Callable[..., Any], result: types.Type = _vector) -> Any:
 def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
     half = WIDTH
     while half := half // 2:
-        swapped = builder.shuffle_vector(vector, vector, _INTS([lane ^ half for lane in range(WIDTH)]))
-        vector = combine(vector, swapped)
+        lanes = (ir.VectorType(_INT, half)(list(range(n, n + half))) for n in (0, half))
+        vector = combine(*(builder.shuffle_vector(vector, vector, part) for part in lanes))
     return builder.extract_element(vector, _INT(0))
 
 
@@ -190,27 +190,28 @@ def _seed_view(ndim: int) -> Any:
 rows, flat = _seed_view(2), _seed_view(1)
 
 
-@helper
+@inline
 def load(matrix: Any, i: int, j: int) -> Any:
     return load_or(matrix, i, j, 0)
 
 
-@helper
+@inline
 def exp(x: Any) -> Any:
     """2^n · e^r with |r| ≤ ln(2) / 2, where a Taylor series is exact to float32."""
     x = minimum(maximum(x, -87), 87)
     # Adding 1.5 · 2^23 rounds to an integer, and leaves it in the low bits with the exponent's bias.
     rounded = x * (1 / math.log(2)) + (1.5 * 2**23 + 127)
     r = x - (rounded - (1.5 * 2**23 + 127)) * math.log(2)
-    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
+    r2 = r * r  # in pairs of terms, which shortens the chain of dependent steps
+    series = (1 + r) + r2 * ((1 / 2 + r * (1 / 6)) + r2 * ((1 / 24 + r * (1 / 120)) + r2 * (1 / 720)))
     return series * _as_exponent(rounded)
 
 
-@helper
+@inline
 def sigmoid(x: Any) -> Any:
     return 1 / (1 + exp(0 - x))
 
 
-@helper
+@inline
 def tanh(x: Any) -> Any:
     return 2 / (1 + exp(-2 * x)) - 1
