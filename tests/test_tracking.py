@@ -15,6 +15,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from PIL import Image
 from wandb.proto.wandb_internal_pb2 import Record
 
 from crax.cli.publish import main as publish
@@ -130,7 +131,7 @@ class Server(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.history, self.exit_codes, self.sent = {}, {}, 0
+        self.history, self.exit_codes, self.files, self.sent = {}, {}, [], 0
         self.fault, self.called, self.closing = None, threading.Event(), threading.Event()
 
     def steps(self):
@@ -152,6 +153,10 @@ class Server(ThreadingHTTPServer):
         if "createRunFiles" in text:
             files = [{"name": name, "uploadUrl": f"{self.url}/upload"} for name in variables["files"]]
             return {"createRunFiles": {"runID": "1", "uploadHeaders": [], "files": files}}
+        if "query ArtifactType" in text:
+            return {"project": {"artifact": None}}
+        if "createArtifact(" in text:  # said to be there already, which spares the rest of that protocol
+            return {"createArtifact": {"artifact": {"id": "1", "state": "COMMITTED", "artifactSequence": {}}}}
         if "RunResumeStatus" in text and run in self.history:
             lines = self.history[run]
             bucket = {"id": run, "name": run, "config": "{}", "wandbConfig": '{"t": 1}', "eventsTail": "[]"}
@@ -181,7 +186,7 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(json.dumps(reply).encode())
 
     def do_PUT(self):
-        self.rfile.read(int(self.headers["Content-Length"]))
+        self.server.files.append(self.rfile.read(int(self.headers["Content-Length"])))
         self.send_response(200)
         self.end_headers()
 
@@ -469,6 +474,22 @@ def test_publishing_adds_the_report_once_and_replaces_it_when_seeds_are_added(ca
     assert {row[table["columns"].index("env")] for row in table["data"]} == {"Maze", "Hall"}
     [artifact] = report.artifacts
     assert all(Path(entry.local_path).is_file() for entry in artifact.manifest.contents)
+
+
+def test_publishing_online_twice_sends_each_point_once(server, monkeypatch):
+    def write_report(_, out):
+        (out / "curves.csv").write_text("env,method,variant,metric,step,mean,se\nMaze,GRU,,return,100,1,\n")
+        (out / "summary.csv").write_text("env,variant\nMaze,\n")
+        Image.new("RGB", (1, 1)).save(out / "curves.png")
+        return out
+
+    monkeypatch.setattr("crax.tracking.publish.write_report", write_report)
+    store(make_job(range(2)))
+    for _ in range(2):
+        publish(["study"])
+    assert any(file.startswith(b"\x89PNG") for file in server.files)
+    assert sorted(server.steps().values()) == [[100], WHOLE, WHOLE]
+    assert server.sent == 21
 
 
 @pytest.mark.parametrize(

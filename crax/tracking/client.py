@@ -70,7 +70,7 @@ def room_for_runs() -> int:
 
 
 class Upload:
-    """An open W&B run. Online it goes on from the server's last step; offline it starts anew."""
+    """An open W&B run. Online, the client drops the steps that the server has. Offline, it starts anew."""
 
     def __init__(self, slot: Slot, entry: Entry, destination: Destination) -> None:
         self.slot, self.destination, self.points = slot, destination, 0
@@ -93,14 +93,11 @@ class Upload:
             settings=wandb.Settings(stop_fn=lambda: None),  # the UI's stop button would end every run
         )
         self.url = self.run.project_url if online else None
-        self.next_step = self.run.step if online else 0
 
     def extend(self, entry: Entry) -> None:
-        for step, row in entry.rows.items():
-            if step >= self.next_step:
-                self.run.log(row, step=step, commit=True)
-                self.next_step = step + 1
-        self.points = max(self.points, len(entry.rows))
+        for step, row in list(entry.rows.items())[self.points :]:
+            self.run.log(row, step=step, commit=True)
+            self.points += 1
 
     def finish(self, entry: Entry) -> None:
         self.run.summary.update({"status": entry.status, "error": entry.error})
