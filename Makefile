@@ -3,7 +3,9 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: test
+SEEDS ?= 40
+
+.PHONY: quickstart figures bench test
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -13,6 +15,18 @@ BIN := .venv/bin
 .venv/.installed-%: .venv/.installed
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@
+
+quickstart: .venv/.installed
+	$(BIN)/crax +experiment=quickstart
+	$(BIN)/crax-report multirun_outputs/quickstart
+
+figures: .venv/.installed
+	$(BIN)/crax +experiment=paper 'seed=range($(SEEDS))'
+	$(BIN)/crax-env rock_sample --solve
+	$(BIN)/crax-report multirun_outputs/paper
+
+bench: .venv/.installed-bench
+	$(BIN)/python experiments/bench.py $(BENCH)
 
 test: .venv/.installed-dev
 	$(BIN)/ruff check .

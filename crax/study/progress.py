@@ -13,14 +13,15 @@ _RATE = "{n_fmt}/{total_fmt} steps, {rate_fmt}, {remaining} left{postfix}"
 
 
 class Progress:
-    def __init__(self, title: str, seeds: Sequence[int], steps: int) -> None:
+    def __init__(self, title: str, seeds: Sequence[int], steps: int, terminal: bool) -> None:
         self.title, self.total = title, len(seeds) * steps
         self.steps = dict.fromkeys(seeds, 0)
         self.returns: dict[int, float] = {}
         self.notices: set[str] = set()
         self.trained = 0  # by this command, which is what the rate counts
         self.began = self.printed = time.monotonic()
-        self.terminal = sys.stderr.isatty()
+        self.elapsed = 0.0
+        self.terminal = terminal
         self.bar = tqdm(
             bar_format="{desc}", desc=f"{title}: starting", disable=not self.terminal, dynamic_ncols=True
         )
@@ -39,6 +40,8 @@ class Progress:
                 self.returns[seed] = message["latest"]
         if not self.trained:
             self.began = time.monotonic()
+        elif message.get("trained"):
+            self.elapsed = time.monotonic() - self.began
         if self.terminal and self.trained:
             self.bar.set_description_str(self._line("{l_bar}{bar}| " + _RATE))
         elif self.trained and time.monotonic() - self.printed > LINE_SECONDS:
@@ -58,7 +61,7 @@ class Progress:
         return tqdm.format_meter(
             done,
             self.total,
-            time.monotonic() - self.began,
+            self.elapsed,
             initial=done - self.trained,
             ncols=self.bar.format_dict["ncols"] if self.terminal else None,
             prefix=self.title,

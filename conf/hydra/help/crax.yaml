@@ -33,6 +33,8 @@ template: |
   aux_task        vae: predict the next observation and reward
   learner         a2c: advantage actor-critic
   optimizer       adam, adamw or rmsprop (optimizer.lr, optimizer.aux_lr)
+  +method         sets representation and aux_topology to one of the paper's seven methods:
+                  true_belief, react_1, react_2, react_4, gru, gru_raux or gru_craux
   +experiment     a whole study: quickstart, paper or bench
 
   == Config (key=value) ==

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /representation: gru
+  - override /aux_topology: raux

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /representation: reactive
+  - override /aux_topology: none
+
+representation:
+  memory: 1

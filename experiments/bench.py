@@ -1,0 +1,217 @@
+"""Times crax, through its command line, beside its baselines. Prints Markdown tables.
+
+Contestants take turns on the same cores, so run it on an idle machine. It needs Linux, to pin them.
+Rates are environment steps a second over all seeds, and leave out start-up and compilation on both sides.
+"""
+
+import argparse
+import json
+import os
+import re
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+BASELINES = Path(__file__).parent / "baselines"
+ENVS = ["heaven_hell", "shopping", "rock_sample"]
+# The baseline's name, and a rough rate on one core that only sets how long each timing lasts.
+METHODS = {
+    "true_belief": ("belief", 600e3),
+    "react_1": ("react1", 1200e3),
+    "react_2": ("react2", 1200e3),
+    "react_4": ("react4", 1000e3),
+    "gru": ("gru", 300e3),
+    "gru_raux": ("raux", 200e3),
+    "gru_craux": ("craux", 130e3),
+}
+XLA_COMMAND_BUFFERS = "--xla_gpu_enable_command_buffer=FUSION,CUBLAS,CUBLASLT,CUSTOM_CALL,WHILE"
+
+
+@dataclass(frozen=True)
+class Work:
+    env: str = "heaven_hell"
+    method: str = "gru_craux"
+    seeds: int = 40
+    width: int = 64
+    lanes: int = 8
+    window: int = 32
+    size: int | None = None
+    extra: Sequence[str] = field(default=())  # overrides that the baseline has no match for
+
+    def steps(self, seconds: float) -> int:
+        """For each seed: whole windows, that take crax about this long on one core."""
+        batch = self.lanes * self.window
+        update = 0.003 + self.seeds * batch * (self.width / 64) ** 1.7 / METHODS[self.method][1]
+        return batch * max(3, round(seconds / update))
+
+
+class Process(NamedTuple):
+    output: str
+    seconds: float
+    usage: resource.struct_rusage  # of it and its descendants
+
+
+class Bench:
+    def __init__(self, device: str, seconds: float, repeats: int) -> None:
+        self.device, self.seconds, self.repeats = device, seconds, repeats
+
+    def run(self, command: Sequence[str], cores: int = 1, check: bool = True, **environment: str) -> Process:
+        usable = sorted(os.sched_getaffinity(0))
+        began = time.perf_counter()
+        with subprocess.Popen(
+            [sys.executable, *command],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            env=os.environ | environment,
+            preexec_fn=lambda: os.sched_setaffinity(0, usable[:cores] if self.device == "cpu" else usable),
+        ) as process:
+            output = process.stdout.read()
+            _, status, usage = os.wait4(process.pid, 0)
+        if check and status:
+            sys.exit(f"{' '.join(command)} failed:\n{output}")
+        return Process(output, time.perf_counter() - began, usage)
+
+    def crax(self, work: Work, steps: int, *overrides: str, cores: int = 1, **environment: str) -> Process:
+        settings = {
+            "env": work.env,
+            "+method": work.method,
+            "seed": list(range(work.seeds)),
+            "steps": steps,
+            "lanes": work.lanes,
+            "window": work.window,
+            "device": self.device,
+            "learner.width": work.width,
+            "aux_task.width": work.width,
+            "representation.width": work.width if "gru" in work.method else None,
+            "env.size": work.size,
+        }
+        overrides = (*(f"{k}={v}" for k, v in settings.items() if v is not None), *work.extra, *overrides)
+        with tempfile.TemporaryDirectory() as folder:
+            command = ["-m", "crax", "+experiment=bench", f"output_dir={folder}", *overrides]
+            return self.run(command, cores, **environment)
+
+    def crax_rate(self, work: Work, cores: int = 1) -> tuple[float, float]:
+        """The rate in its last progress line, and the peak memory of its largest process in MB."""
+        process = self.crax(work, work.steps(self.seconds * cores), cores=cores)
+        number, prefix = re.findall(r"([\d.]+)([kM]?)/s", process.output)[-1]
+        return float(number) * {"": 1, "k": 1e3, "M": 1e6}[prefix], process.usage.ru_maxrss / 1024
+
+    def jax_rate(self, work: Work) -> float:
+        flags = {key: getattr(work, key) for key in ("seeds", "width", "lanes", "window", "size")}
+        flags["steps"] = work.steps(self.seconds / (8 if self.device == "cpu" else 1))
+        command = [str(BASELINES / "jax_baseline.py"), work.env, METHODS[work.method][0]]
+        environment = {"JAX_PLATFORMS": self.device, "JAX_COMPILATION_CACHE_DIR": "build/jax-cache"}
+        if self.device == "cuda":
+            environment["XLA_FLAGS"] = f"{XLA_COMMAND_BUFFERS} --xla_gpu_graph_min_graph_size=2"
+        return _rate(self.run(command + [f"--{k}={v}" for k, v in flags.items() if v], **environment))
+
+    def median(self, measure: Callable[[], Sequence[float]]) -> list[float]:
+        return [
+            statistics.median(column)
+            for column in zip(*(measure() for _ in range(self.repeats)), strict=True)
+        ]
+
+    def compare(self, name: str, work: Work) -> tuple[float, float]:
+        if work.extra:
+            (ours, memory), theirs = self.median(lambda: self.crax_rate(work)), 0.0
+        else:
+            ours, memory, theirs = self.median(lambda: (*self.crax_rate(work), self.jax_rate(work)))
+        versus = (f"{theirs / 1e3:,.1f}", f"{ours / theirs:.2f}") if theirs else ("", "")
+        _row(name, f"{ours / 1e3:,.1f}", *versus, f"{memory:,.0f}")
+        return ours, theirs
+
+
+def cells(bench: Bench) -> None:
+    _header("40 seeds", "crax, k steps/s", "JAX", "Ratio", "crax, MB")
+    rates = [bench.compare(f"{env} {method}", Work(env, method)) for env in ENVS for method in METHODS]
+    ours, theirs = (sum(40 * 2e6 / 60 / rate for rate in side) for side in zip(*rates, strict=True))
+    _row("All 21 at 2M steps, in minutes", f"{ours:.0f}", f"{theirs:.0f}", f"{theirs / ours:.2f}", "")
+
+
+def cores(bench: Bench) -> None:
+    _header("40 seeds", "One core, k steps/s", "Two cores", "Ratio")
+    for method in ("gru", "gru_raux", "gru_craux"):
+        work = Work(method=method)
+        one, two = bench.median(lambda work=work: [bench.crax_rate(work, n)[0] for n in (1, 2)])
+        _row(method, f"{one / 1e3:.0f}", f"{two / 1e3:.0f}", f"{two / one:.2f}")
+
+
+def wide(bench: Bench) -> None:
+    _header("CRAux on HeavenHell-3, but", "crax, k steps/s", "JAX", "Ratio", "crax, MB")
+    for name, work in {
+        **{f"{n} seeds": Work(seeds=n) for n in (1, 3, 400)},
+        **{f"width {n}": Work(width=n) for n in (32, 100, 256)},
+        **{f"{b} lanes × {t} steps": Work(lanes=b, window=t) for b, t in ((2, 100), (5, 10), (32, 16))},
+        "HeavenHell-8": Work(size=8),
+        "Shopping-10": Work("shopping", size=10),
+        "RockSample-7-8": Work("rock_sample", size=7, extra=["env.rocks=8"]),
+        "RockSample-7-8, TrueBelief": Work("rock_sample", "true_belief", size=7, extra=["env.rocks=8"]),
+        **{key: Work(extra=[key]) for key in ("replay.updates=1", "optimizer=adamw", "optimizer=rmsprop")},
+    }.items():
+        bench.compare(name, work)
+
+
+def single(bench: Bench) -> None:
+    _header("One seed", "crax, k steps/s", "RecurrentPPO (another algorithm)", "Ratio")
+    for method in ("gru", "gru_craux"):
+        work, ppo = Work(method=method, seeds=1), [str(BASELINES / "recurrent_ppo.py")]
+        ours, theirs = bench.median(
+            lambda work=work, ppo=ppo: (bench.crax_rate(work)[0], _rate(bench.run(ppo)))
+        )
+        _row(method, f"{ours / 1e3:.1f}", f"{theirs / 1e3:.1f}", f"{ours / theirs:.1f}")
+
+
+def start(bench: Bench) -> None:
+    def cold() -> Process:
+        with tempfile.TemporaryDirectory() as cache:
+            return bench.crax(Work(), 256, cores=2, XDG_CACHE_HOME=cache)
+
+    _header("From the command to its exit", "Seconds")
+    for name, command in {
+        "One update of 40 CRAux seeds, compiling the kernels": cold,
+        "The same, with the kernels cached": lambda: bench.crax(Work(), 256, cores=2),
+        "`crax --help`": lambda: bench.run(["-m", "crax", "--help"]),
+        "A config error": lambda: bench.run(["-m", "crax", "lanes=0"], check=False),
+    }.items():
+        _row(name, f"{bench.median(lambda command=command: [command().seconds])[0]:.1f}")
+
+
+SECTIONS = {section.__name__: section for section in (cells, cores, single, start, wide)}
+
+
+def _rate(baseline: Process) -> float:
+    return json.loads(baseline.output.splitlines()[-1])["steps_per_second"]
+
+
+def _header(*names: str) -> None:
+    print()
+    _row(*names)
+    _row("---", *["---:"] * (len(names) - 1))
+
+
+def _row(*values: str) -> None:
+    print(f"| {' | '.join(values)} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--seconds", type=float, default=5, help="roughly, of each of crax's timings")
+    parser.add_argument("--repeats", type=int, default=1, help="turns for each contestant; medians are shown")
+    options = parser.parse_args()
+    bench = Bench(options.device, options.seconds, options.repeats)
+    for name in options.sections:
+        SECTIONS[name](bench)
+
+
+if __name__ == "__main__":
+    main()
