@@ -13,7 +13,7 @@ def conclude(outcomes: Sequence[Outcome]) -> None:
     runs = dict.fromkeys(job.run(seed) for job, _ in outcomes for seed in job.seeds)
     if finished := [run for run in runs if run.status() == FINISHED]:
         print(f"\nMean ± 2 SE over the last 5% of training\n{_table(finished)}\n")
-        for folder in dict.fromkeys(job.config["output_dir"] for job, _ in outcomes):
+        for folder in dict.fromkeys(str(job.output) for job, _ in outcomes):
             print(
                 f"The results are in {folder}. Draw them with: crax-report {shlex.quote(folder)}", flush=True
             )

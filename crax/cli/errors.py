@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from crax.config.compose import CONFIG_ERRORS, explain
 from crax.errors import CraxError, Interrupted
 
 
@@ -15,15 +14,15 @@ def plain_errors(command: str) -> Iterator[None]:
         yield
     except CraxError as error:
         sys.exit(f"{command}: {error}")
-    except CONFIG_ERRORS as error:
-        sys.exit(f"{command}: {explain(error)}")
-    except OSError as error:
-        sys.exit(
-            f"{command}: {error.filename}: {error.strerror}" if error.filename else f"{command}: {error}"
-        )
-    except Interrupted as interruption:
-        print(f"{command}: stopped and saved. Run the same command again to go on.", file=sys.stderr)
-        sys.exit(interruption.exit_status)
-    except KeyboardInterrupt:
+    except (Interrupted, KeyboardInterrupt) as stop:
         print(f"{command}: stopped. Run the same command again to go on.", file=sys.stderr)
-        sys.exit(128 + signal.SIGINT)
+        sys.exit(getattr(stop, "exit_status", 128 + signal.SIGINT))
+    except Exception as error:
+        from crax.config.compose import CONFIG_ERRORS, explain  # late, so that Ctrl-C is caught early
+
+        if isinstance(error, CONFIG_ERRORS):
+            sys.exit(f"{command}: {explain(error)}")
+        if isinstance(error, OSError):
+            cause = f"{error.filename}: {error.strerror}" if error.filename else error
+            sys.exit(f"{command}: {cause}")
+        raise

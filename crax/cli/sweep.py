@@ -1,9 +1,12 @@
 """`crax -m`: checks every job before any trains, launches them, and concludes once."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
+from math import prod
+from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -11,48 +14,73 @@ from hydra.core.override_parser.types import Override
 from omegaconf import open_dict
 
 from crax.cli.closing import conclude
+from crax.cli.launch import launch, launcher_kind
 from crax.config.job import MAX_SEEDS, check_seeds, make_job
 from crax.errors import MeaninglessCombination, require
 from crax.study.job import Job
-from crax.study.runner import Outcome, announce, choose_device
+from crax.study.runner import Outcome, announce, choose_device, run_job
+
+MAX_JOBS, MAX_RUNS = 1000, 100_000  # Slurm's arrays hold 1,001 jobs by default
+_TOO_LARGE = (
+    f"a sweep may have at most {MAX_JOBS:,} jobs and {MAX_RUNS:,} runs. Split it into several commands"
+)
+_IN_TITLE = ("env", "representation", "aux_topology")
 
 
 def sweep(sweeper: Any, arguments: list[str]) -> list[Outcome]:
-    jobs = dict(_jobs(sweeper, arguments))
+    jobs = list(islice(_shares(_conditions(sweeper, arguments)), MAX_JOBS + 1))
     require(bool(jobs), "no job of this sweep means anything")
-    for job in jobs.values():
+    require(len(jobs) <= MAX_JOBS and sum(len(job.seeds) for job in jobs) <= MAX_RUNS, _TOO_LARGE)
+    if launcher_kind(sweeper.config.hydra) != "Slurm" and any(job.config["device"] == "cuda" for job in jobs):
+        choose_device("cuda")
+    outcomes, unfinished = [], []
+    for job in jobs:
         announce(job)
-    results = sweeper.launcher.launch([list(overrides) for overrides in jobs], initial_job_idx=0)
-    outcomes = [_outcome(job, result) for job, result in zip(jobs.values(), results, strict=True)]
+        if job.pending():
+            unfinished.append(job)
+        else:
+            outcomes.append(run_job(job))  # with nothing to train, it need not wait in a queue
+    outcomes += launch(sweeper, unfinished) if unfinished else []
     conclude(outcomes)
     return outcomes
 
 
-def _jobs(sweeper: Any, arguments: list[str]) -> Iterator[tuple[tuple[str, ...], Job]]:
-    """Each job, with its overrides."""
+def _conditions(sweeper: Any, arguments: list[str]) -> Iterator[Job]:
+    """A job for each combination of the overrides, with all of its seeds."""
     loader = sweeper.hydra_context.config_loader
     overrides = OverridesParser.create(config_loader=loader).parse_overrides(arguments)
     seeds = [_gather(override) for override in overrides if override.key_or_group == "seed"][-1:]
-    others = [override for override in overrides if override.key_or_group != "seed"]
-    seen = set()
-    for combination in sweeper.split_arguments(others, None)[0]:
+    others = {each.get_key_element(): each for each in overrides if each.key_or_group != "seed"}
+    swept = {key: override for key, override in others.items() if override.is_discrete_sweep()}
+    count = prod(len(list(islice(each.sweep_iterator(), MAX_JOBS + 1))) for each in swept.values())
+    require(count <= MAX_JOBS, _TOO_LARGE)
+    for combination in sweeper.split_arguments(list(others.values()), None)[0]:
+        cfg = loader.load_sweep_config(sweeper.config, combination + seeds)
+        with open_dict(cfg):
+            del cfg["hydra"]
         try:
-            cfg = loader.load_sweep_config(sweeper.config, combination + seeds)
-            with open_dict(cfg):
-                del cfg["hydra"]
             job = make_job(cfg)
         except MeaninglessCombination as reason:
             print(f"crax: skipping a job: {reason}", file=sys.stderr)
             continue
-        if job.config["device"] == "cuda" and sweeper.config.hydra.launcher._target_.endswith(
-            "BasicLauncher"
-        ):
-            choose_device("cuda")
-        if job.folder not in seen:  # as when the sweep varies a key that this method does not use
-            seen.add(job.folder)
-            size = job.config["seeds_per_job"] or len(job.seeds)
-            for share in (job.seeds[n : n + size] for n in range(0, len(job.seeds), size)):
-                yield (*combination, f"seed={share}"), replace(job, seeds=share)
+        require(count * len(job.seeds) <= MAX_RUNS, _TOO_LARGE)
+        keys = swept.keys() - _IN_TITLE
+        yield replace(
+            job, details=[text for key, text in zip(others, combination, strict=True) if key in keys]
+        )
+
+
+def _shares(conditions: Iterator[Job]) -> Iterator[Job]:
+    """Jobs of the asked size. A run comes once, though the sweep may vary a key that it does not use."""
+    seen: defaultdict[Path, set[int]] = defaultdict(set)
+    for job in conditions:
+        seeds = sorted(set(job.seeds) - seen[job.folder])
+        seen[job.folder].update(seeds)
+        size = job.config["seeds_per_job"] or len(job.seeds)
+        for share in (seeds[n : n + size] for n in range(0, len(seeds), size)):
+            span = f"seed {share[0]}" if len(share) == 1 else f"seeds {share[0]} to {share[-1]}"
+            details = job.details if share == job.seeds else [*job.details, span]
+            yield replace(job, seeds=share, details=details)
 
 
 def _gather(override: Override) -> str:
@@ -64,10 +92,3 @@ def _gather(override: Override) -> str:
     )
     seeds = [n for value in values for n in (value if isinstance(value, list) else [value])]
     return f"seed={check_seeds(seeds)}"
-
-
-def _outcome(job: Job, result: Any) -> Outcome:
-    try:
-        return result.return_value
-    except Exception as error:  # Hydra raises here whatever the job raised
-        return Outcome(job, [f"{type(error).__name__}: {error}"])

@@ -1,19 +1,21 @@
 """Checks a composed config, and names the runs that it stands for. Quick: it imports no torch."""
 
-import hashlib
-import importlib.util
+import json
+from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
 from crax.config.components import load_problem
-from crax.config.compose import unknown_key
+from crax.config.compose import CONF, unknown_key
 from crax.config.schema import OPTIONS
+from crax.config.sources import target_files, with_imports
 from crax.envs.pomdp import POMDP
-from crax.errors import CraxError, MeaninglessCombination, require
-from crax.study.job import Job
+from crax.errors import MeaninglessCombination, require
+from crax.study.job import Job, digest
 
 MAX_SEEDS = 10_000
 MAX_BATCH = 2**18
@@ -47,20 +49,30 @@ def make_job(cfg: DictConfig) -> Job:
             f"replay.capacity must be at least 2 × replay.length × lanes = {least:,}",
         )
 
-    settings = _settings(config, has_task)
+    sources: dict[Path, str] = {}
+
+    def digests(files: Sequence[Path]) -> list[str]:
+        return [sources.setdefault(file, digest(file.read_bytes())) for file in files]
+
+    settings = _settings(config, has_task, digests)
     problem = load_problem(config["env"])
     if _trait(cfg.representation, "needs_model", False) and not isinstance(problem, POMDP):
         raise MeaninglessCombination(
             f"representation=belief needs a finite POMDP's model, and {problem.name} has none"
         )
-    if "path" in settings["env"]:
-        settings["env"]["sha256"] = _digest(settings["env"].pop("path"))
-    if sources := getattr(problem, "sources", None):
-        settings["env"]["sources"] = [_digest(path) for path in sources]
+    files = list(map(Path, getattr(problem, "sources", ())))
+    path = Path(str(config["env"].get("path", ""))).expanduser()
+    if config["env"]["_target_"] == _built_in("env")["pomdp_file"]:
+        del settings["env"]["path"]
+        settings["env"]["sha256"] = digest(path.read_bytes())
+    elif path.is_file():
+        files.append(path)
+    if files:
+        settings["env"]["sources"] = digests(with_imports(files))
     labels = (
         config[group].get("label", _name(config[group])) for group in ("representation", "aux_topology")
     )
-    return Job(problem.name, "-".join(filter(None, labels)), seeds, settings, config)
+    return Job(problem.name, "-".join(filter(None, labels)), seeds, settings, config, sources)
 
 
 def check_seeds(seed: Any) -> list[int]:
@@ -95,36 +107,32 @@ def _name(component: dict[str, Any]) -> str:
     return component.get("name", component["_target_"].rpartition(".")[2])
 
 
-def _settings(config: dict[str, Any], has_task: bool) -> dict[str, Any]:
+def _settings(
+    config: dict[str, Any], has_task: bool, digests: Callable[[Sequence[Path]], list[str]]
+) -> dict[str, Any]:
     """What determines a run's numbers, and nothing else. Its hash names the run.
 
     A key added in a later release must be left out here while it has the value that keeps the old
     behaviour, or stored runs would be trained again. The tests pin the names.
     """
-    settings = {key: value for key, value in config.items() if key not in OPERATIONAL}
-    for group in OPTIONS:
-        component = settings[group] = {**config[group], "name": _name(config[group])}
-        if component["_target_"].startswith("crax."):
-            del component["_target_"]
-        else:
-            component["source"] = _digest(_source_file(component["_target_"]))
+    # As a record will hold them, so that the name can be worked out from one.
+    settings = json.loads(json.dumps({key: value for key, value in config.items() if key not in OPERATIONAL}))
     if not has_task:
         del settings["aux_task"]
         settings["optimizer"].pop("aux_lr", None)
     if not has_task or not config["replay"]["updates"]:
         settings["replay"] = {"updates": 0}
+    for group in filter(settings.__contains__, OPTIONS):
+        component, built_in = settings[group], _built_in(group)
+        component["name"] = _name(component)
+        if component["_target_"] == built_in.get(component["name"]):
+            del component["_target_"]  # so that a later release may move it
+        elif component["_target_"] not in built_in.values():
+            component["source"] = digest("".join(digests(target_files(component["_target_"]))).encode())
     return settings
 
 
-def _source_file(target: str) -> str:
-    try:
-        module = importlib.util.find_spec(target.rpartition(".")[0])
-    except (ImportError, ValueError) as error:
-        raise CraxError(f"cannot find the module of _target_ {target}: {error}") from error
-    if module is None or module.origin is None:
-        raise CraxError(f"cannot find the module of _target_ {target}")
-    return module.origin
-
-
-def _digest(path: str) -> str:
-    return hashlib.sha256(Path(path).read_bytes()).hexdigest()[:16]
+@cache
+def _built_in(group: str) -> dict[str, str]:
+    """Each option's _target_."""
+    return {option: OmegaConf.load(CONF / group / f"{option}.yaml")._target_ for option in OPTIONS[group]}

@@ -10,9 +10,11 @@ import torch
 
 from crax.config.build import build
 from crax.curves import Curves
-from crax.study.job import Job
+from crax.errors import CraxError, require
+from crax.study.job import Job, read_unchanged
 from crax.study.record import make_record
-from crax.study.store import FAILED, FINISHED, MODEL_COPY, UNFINISHED, Arrays, save_arrays
+from crax.study.store import FAILED, FINISHED, UNFINISHED, Arrays, save_arrays
+from crax.trainer import Trainer
 
 _AGENT = ("trainer.topology.", "trainer.learner.")
 # Marks a state [seeds, n] whose rows differ in length and end in −1s. A checkpoint holds no such padding.
@@ -24,18 +26,15 @@ class Cohort:
         self, job: Job, seeds: Sequence[int], device: str, checkpoints: Sequence[Arrays] = ()
     ) -> None:
         self.job, self.seeds, self.device = job, seeds, device
-        env = job.config["env"]
-        if "path" in env:  # the study's copy, which cannot change under a run
-            env = env | {"path": str(job.folder / MODEL_COPY)}
-        self.trainer = build(job.config | {"env": env}, seeds, device)
+        self.trainer = self._build(seeds)
+        for path, expected in job.sources.items():  # once imported, so that these are the files that run
+            read_unchanged(path, expected)
+        if job.sources:
+            self._check_state()
         discount = self.trainer.rollout.env.spec.discount
         self.curves = Curves(len(seeds), job.config["lanes"], job.config["steps"], discount)
         if checkpoints:
-            self.trainer.updates = int(checkpoints[0]["updates"])
-            self.curves.load(_stack(checkpoints, "curves."))
-            self.trainer.load_state_dict(
-                {k: torch.from_numpy(v) for k, v in _stack(checkpoints, "trainer.").items()}
-            )
+            self._load(checkpoints)
 
     @property
     def steps(self) -> int:
@@ -48,6 +47,7 @@ class Cohort:
 
     def update(self) -> None:
         before = self.steps
+        _seed_torch(*self.seeds, before)
         self.curves.add(*self.trainer.update(), before)
 
     def save_records(self) -> None:
@@ -77,9 +77,45 @@ class Cohort:
                 own = {k: v[n][v[n] >= 0] if _RAGGED in k else v[n] for k, v in state.items()}
                 save_arrays(self.job.run(seed).checkpoint, own | {"updates": np.array(self.trainer.updates)})
 
+    def _build(self, seeds: Sequence[int]) -> Trainer:
+        config = self.job.config
+        if self.job.model:
+            config = config | {"env": config["env"] | {"path": str(self.job.model)}}
+        _seed_torch(*seeds, -1)
+        return build(config, seeds, self.device)
+
+    def _check_state(self) -> None:
+        """Refuses at the start what a checkpoint could not hold. A length can match by chance, so try two."""
+        other = [0, 1] if len(self.seeds) == 1 else [0]
+        for seeds, trainer in ((self.seeds, self.trainer), (other, self._build(other))):
+            for key, value in trainer.state_dict().items():
+                require(
+                    isinstance(value, torch.Tensor) and value.shape[:1] == (len(seeds),),
+                    f"{key} must be a tensor with a leading seed axis, as population.parameter and "
+                    "population.zeros make. For a constant, use nn.Buffer(..., persistent=False)",
+                )
+
+    def _load(self, checkpoints: Sequence[Arrays]) -> None:
+        try:
+            self.trainer.updates = int(checkpoints[0]["updates"])
+            self.curves.load(_stack(checkpoints, "curves."))
+            self.trainer.load_state_dict(
+                {k: torch.from_numpy(v) for k, v in _stack(checkpoints, "trainer.").items()}
+            )
+        except (KeyError, ValueError, RuntimeError) as error:
+            raise CraxError(
+                f"the checkpoints in {self.job.folder} do not fit this code. "
+                "Go back to the code that wrote them, or delete them to start those runs again"
+            ) from error
+
     def _state(self) -> Arrays:
         trainer = {f"trainer.{key}": value.cpu().numpy() for key, value in self.trainer.state_dict().items()}
         return trainer | {f"curves.{key}": value for key, value in self.curves.state().items()}
+
+
+def _seed_torch(*numbers: int) -> None:
+    """For a user's component that draws from torch's own stream, which no checkpoint holds."""
+    torch.default_generator.manual_seed(hash(numbers))
 
 
 def _stack(checkpoints: Sequence[Arrays], prefix: str) -> Arrays:

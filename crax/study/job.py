@@ -3,11 +3,13 @@
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from crax.study.store import Run
+from crax.errors import require
+from crax.study.store import MODEL_COPY, Run
 
 
 @dataclass(frozen=True)
@@ -17,21 +19,32 @@ class Job:
     seeds: list[int]
     settings: dict[str, Any]  # what determines the numbers
     config: dict[str, Any]  # all of it, resolved
+    sources: dict[Path, str] = field(default_factory=dict)  # the user's files, with the digests in `settings`
+    details: list[str] = field(default_factory=list)  # what else tells it from the other jobs of its sweep
 
     @property
     def title(self) -> str:
-        return f"{self.env} {self.method}"
+        return f"{self.env} {self.method}" + (f" ({', '.join(self.details)})" if self.details else "")
 
-    @property
+    @cached_property
     def name(self) -> str:
         """A readable slug, and a hash of the settings."""
-        digest = hashlib.sha256(json.dumps([self.env, self.settings], sort_keys=True).encode()).hexdigest()
+        hashed = digest(json.dumps([self.env, self.settings], sort_keys=True).encode())
         slugs = (re.sub(r"[^A-Za-z0-9-]+", "-", label)[:40].strip("-") for label in (self.env, self.method))
-        return "_".join([*slugs, digest[:12]])
+        return "_".join([*slugs, hashed[:12]])
+
+    @property
+    def output(self) -> Path:
+        return Path(self.config["output_dir"]).expanduser()
 
     @property
     def folder(self) -> Path:
-        return Path(self.config["output_dir"]).expanduser() / "runs" / self.name
+        return self.output / "runs" / self.name
+
+    @property
+    def model(self) -> Path | None:
+        """The study's copy of the user's .pomdp file, which cannot change under a run."""
+        return self.folder / MODEL_COPY if "sha256" in self.settings["env"] else None
 
     @property
     def log(self) -> Path:
@@ -39,3 +52,19 @@ class Job:
 
     def run(self, seed: int) -> Run:
         return Run(self.folder / f"seed_{seed}.json")
+
+    def pending(self) -> list[int]:
+        return [seed for seed in self.seeds if not self.run(seed).ended()]
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def read_unchanged(path: Path, expected: str) -> bytes:
+    content = path.read_bytes()
+    require(
+        digest(content) == expected,
+        f"{path} has changed since this command began. Restore it to go on, or keep it to start new runs",
+    )
+    return content

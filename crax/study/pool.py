@@ -2,18 +2,20 @@
 
 import json
 import os
+import pickle
 import queue
 import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from crax.errors import Interrupted
+from crax.study import signals
 from crax.study.job import Job
 
 GRACE_SECONDS = 60
@@ -24,61 +26,71 @@ _ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(2**32),
 }
 Message = dict[str, Any]
+Inbox = queue.SimpleQueue[tuple[int, Message | None]]  # None ends the n-th worker's messages
 
 
 def train(
     job: Job, seeds: Sequence[int], device: str, workers: int, log: Path, show: Callable[[Message], None]
 ) -> list[str]:
-    """Trains the seeds, and returns what went wrong. At Ctrl-C or SIGTERM, saves and raises Interrupted."""
-    inbox: queue.SimpleQueue[tuple[int, Message | None]] = queue.SimpleQueue()
+    """Trains the seeds, and returns what went wrong. At a signal, saves and raises Interrupted."""
+    inbox: Inbox = queue.SimpleQueue()
     processes: list[subprocess.Popen[bytes]] = []
     errors: dict[int, str] = {}
-    with _deferred_signals(lambda: inbox.put((-1, None))) as signals:
+    running = set(range(workers))
+
+    def receive() -> None:
+        n, message = inbox.get()
+        if message is None:
+            running.discard(n)
+        elif "error" in message:
+            errors[n] = message["error"]
+        else:
+            show(message)
+
+    with signals.deferred(lambda: inbox.put((-1, None))) as received:
         try:
-            for n in range(workers):
+            with signals.blocked():
+                for n in range(workers):
+                    processes.append(_start(log))
+                    threading.Thread(target=_listen, args=(processes[n], n, inbox), daemon=True).start()
+            for n, process in enumerate(processes):
                 share = list(seeds[n * len(seeds) // workers : (n + 1) * len(seeds) // workers])
-                processes.append(_start(replace(job, seeds=share), device, log))
-                threading.Thread(target=_listen, args=(processes[n], n, inbox), daemon=True).start()
-            running = workers
-            while running and not signals:
-                n, message = inbox.get()
-                if message is None:
-                    running -= 1
-                elif "error" in message:
-                    errors[n] = message["error"]
-                else:
-                    show(message)
+                _send(process, (replace(job, seeds=share), device, sys.path))
+            while running and not received:
+                receive()
+            if received:
+                show({"notice": f"saving {job.title}"})
         finally:
             _stop(processes)
-    if signals:
-        raise Interrupted(signals[0])
-    for n, process in enumerate(processes):
-        if process.returncode:
-            errors.setdefault(n, _describe(process.returncode))
+        while not inbox.empty():
+            receive()
+        for n, process in enumerate(processes):
+            if process.returncode:
+                errors.setdefault(n, _describe(process.returncode))
+        for error in errors.values() if received else ():
+            show({"notice": f"some seeds were not saved, and keep their last checkpoint: {error}"})
     return list(dict.fromkeys(errors.values()))
 
 
-def _start(job: Job, device: str, log: Path) -> subprocess.Popen[bytes]:
+def _start(log: Path) -> subprocess.Popen[bytes]:
     with log.open("ab") as errors:
-        process = subprocess.Popen(
+        return subprocess.Popen(
             [sys.executable, "-P", "-m", "crax.study.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,
             env=os.environ | _ENVIRONMENT,
         )
+
+
+def _send(process: subprocess.Popen[bytes], request: Any) -> None:
     assert process.stdin is not None
     with suppress(BrokenPipeError):  # its exit status tells
-        process.stdin.write(
-            json.dumps({"job": asdict(job), "device": device, "path": sys.path}).encode() + b"\n"
-        )
+        pickle.dump(request, process.stdin)
         process.stdin.flush()
-    return process
 
 
-def _listen(
-    process: subprocess.Popen[bytes], n: int, inbox: queue.SimpleQueue[tuple[int, Message | None]]
-) -> None:
+def _listen(process: subprocess.Popen[bytes], n: int, inbox: Inbox) -> None:
     assert process.stdout is not None
     with process.stdout:
         for line in process.stdout:
@@ -92,9 +104,10 @@ def _stop(processes: Sequence[subprocess.Popen[bytes]]) -> None:
         assert process.stdin is not None
         with suppress(BrokenPipeError):
             process.stdin.close()
+    deadline = time.monotonic() + GRACE_SECONDS
     for process in processes:
         try:
-            process.wait(GRACE_SECONDS)
+            process.wait(deadline - time.monotonic())
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
@@ -105,21 +118,3 @@ def _describe(returncode: int) -> str:
         return f"a worker exited with status {returncode}"
     hint = ", perhaps for lack of memory" if returncode == -signal.SIGKILL else ""
     return f"a worker was killed by {signal.Signals(-returncode).name}{hint}"
-
-
-@contextmanager
-def _deferred_signals(wake: Callable[[], None]) -> Iterator[list[int]]:
-    """Collects SIGINT and SIGTERM, so that a second Ctrl-C cannot leave a worker behind."""
-    received: list[int] = []
-
-    def note(number: int, _: Any) -> None:
-        received.append(number)
-        wake()
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, note) for number in numbers}
-    try:
-        yield received
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

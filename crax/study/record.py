@@ -1,13 +1,12 @@
 """What a run's JSON file holds."""
 
-import hashlib
 import platform
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from crax.study.job import Job
+from crax.study.job import Job, digest
 
 Curve = dict[str, list[Any]]  # "step" and each metric, with None where a metric has no value yet
 
@@ -34,7 +33,7 @@ def _versions() -> dict[str, str | None]:
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
     return {
         **{package: version(package) for package in ("crax", "torch", "numba", "numpy")},
-        "crax_source": hashlib.sha256(sources).hexdigest()[:16],
+        "crax_source": digest(sources),
         "python": platform.python_version(),
         "platform": f"{platform.system()} {platform.machine()}",
     }

@@ -1,5 +1,6 @@
 """Runs one job: trains whichever of its seeds have not ended yet."""
 
+import os
 import sys
 from contextlib import closing, suppress
 from pathlib import Path
@@ -9,11 +10,11 @@ import filelock
 import joblib
 
 from crax.errors import CraxError, require
-from crax.study import pool
-from crax.study.job import Job
+from crax.study import pool, signals
+from crax.study.job import Job, digest, read_unchanged
 from crax.study.progress import Progress
 from crax.study.record import make_record
-from crax.study.store import FAILED, FINISHED, MODEL_COPY, UNFINISHED, replacing
+from crax.study.store import FAILED, UNFINISHED, replacing
 from crax.tracking.launch import following
 
 
@@ -22,11 +23,14 @@ class Outcome(NamedTuple):
     errors: list[str]
 
 
-def run_job(job: Job) -> Outcome:
-    """What goes wrong is returned, not raised, so that a sweep goes on and can list it all at the end."""
+def run_job(job: Job, at_once: int = 1) -> Outcome:
+    """What goes wrong is returned, not raised, so that a sweep goes on and can list it all at the end.
+
+    `at_once` jobs share this machine's cores and terminal.
+    """
     try:
         with following(job):
-            errors = _train(job)
+            errors = _train(job, at_once)
         records = [job.run(seed).read() for seed in job.seeds]
     except (CraxError, OSError) as error:
         return Outcome(job, [str(error)])
@@ -39,7 +43,8 @@ def run_job(job: Job) -> Outcome:
 def choose_device(device: str) -> str:
     if device == "cpu":
         return device
-    import torch  # slow to import, and otherwise only workers need it
+    with signals.deferred():
+        import torch  # slow to import, and otherwise only workers need it
 
     require(device == "auto" or torch.cuda.is_available(), "device=cuda, but torch finds no CUDA device")
     return "cuda" if torch.cuda.is_available() else "cpu"
@@ -48,18 +53,29 @@ def choose_device(device: str) -> str:
 def announce(job: Job) -> None:
     """Gives each new run an empty record, so that a report made meanwhile knows what is missing."""
     (job.folder / "locks").mkdir(parents=True, exist_ok=True)
-    if "path" in job.config["env"] and not (job.folder / MODEL_COPY).exists():
-        with replacing(job.folder / MODEL_COPY) as copy:
-            copy.write(Path(job.config["env"]["path"]).read_bytes())
+    if copy := job.model:
+        expected = job.settings["env"]["sha256"]
+        if not copy.exists() or digest(copy.read_bytes()) != expected:
+            with replacing(copy) as file:
+                file.write(read_unchanged(Path(job.config["env"]["path"]).expanduser(), expected))
     for seed in job.seeds:
         run = job.run(seed)
-        with suppress(filelock.Timeout), run.lock().acquire(blocking=False):
-            if run.status() is None:
-                run.write(make_record(job, seed, UNFINISHED, {"step": []}))
+        if run.status() is None:
+            with suppress(filelock.Timeout), run.lock().acquire(blocking=False):
+                if run.status() is None:
+                    run.write(make_record(job, seed, UNFINISHED, {"step": []}))
+        elif run.checkpoint.exists() and run.ended():  # its worker was killed at the very end
+            run.checkpoint.unlink(missing_ok=True)
 
 
-def _train(job: Job) -> list[str]:
-    seeds = [seed for seed in job.seeds if job.run(seed).status() not in (FINISHED, FAILED)]
+def usable_cores() -> int:
+    """Not every cluster confines a job to the cores that it was given."""
+    given = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE")
+    return min(joblib.cpu_count(), int(given or sys.maxsize))
+
+
+def _train(job: Job, at_once: int) -> list[str]:
+    seeds = job.pending()
     if len(seeds) < len(job.seeds):
         print(
             f"{job.title}: {len(job.seeds) - len(seeds)} of {len(job.seeds)} runs have already ended",
@@ -68,6 +84,10 @@ def _train(job: Job) -> list[str]:
     if not seeds:
         return []
     device = choose_device(job.config["device"])
-    workers = min(len(seeds), job.config["workers"] or (1 if device == "cuda" else joblib.cpu_count()))
-    with closing(Progress(job.title, seeds, job.config["steps"])) as progress:
+    if saved := sum(job.run(seed).checkpoint.exists() for seed in seeds):
+        print(f"{job.title}: {saved} of {len(job.seeds)} runs go on from a checkpoint", file=sys.stderr)
+    cores = 1 if device == "cuda" else max(1, usable_cores() // at_once)
+    workers = min(len(seeds), job.config["workers"] or cores)
+    terminal = at_once == 1 and sys.stderr.isatty()
+    with closing(Progress(job.title, seeds, job.config["steps"], terminal)) as progress:
         return pool.train(job, seeds, device, workers, job.log, progress.show)

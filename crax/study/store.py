@@ -3,13 +3,14 @@
 Each is written whole and then renamed, so a reader or a crash sees the old version or the new one.
 """
 
+import io
 import json
 import os
 import re
 import uuid
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -44,7 +45,8 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     except OSError as error:
         raise CraxError(f"cannot write {path}: {error.strerror}") from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
 @dataclass(frozen=True)
@@ -82,9 +84,12 @@ class Run:
         except (FileNotFoundError, Damaged):
             return None
 
+    def ended(self) -> bool:
+        return self.status() in (FINISHED, FAILED)
+
     def write(self, record: dict[str, Any]) -> None:
         with replacing(self.path) as file:
-            file.write(json.dumps({"format": FORMAT, **record}, allow_nan=False).encode())
+            file.write(json.dumps({"format": FORMAT, **record}).encode())
 
     def tidy(self) -> None:
         """Removes what a killed writer left."""
@@ -98,12 +103,19 @@ def save_arrays(path: Path, arrays: Arrays) -> None:
 
 
 def load_arrays(path: Path) -> Arrays:
+    content = path.read_bytes()
     try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+        with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+            # Checksums cover the entries. The count at the file's end shows one that fell out of the index.
+            if archive.zip.testzip() or len(archive) != int.from_bytes(content[-12:-10], "little"):
+                raise zipfile.BadZipFile
             arrays = dict(archive)
-        _check_format(path, arrays.pop("format"))
-    except (zipfile.BadZipFile, ValueError, KeyError, EOFError, NotImplementedError) as error:
+        version = int(arrays.pop("format"))
+    except MemoryError:
+        raise
+    except Exception as error:  # a flipped bit can make zipfile raise almost anything
         raise Damaged(f"{path} is damaged") from error
+    _check_format(path, version)
     return arrays
 
 

@@ -1,11 +1,12 @@
 """A process that trains its share of a job's seeds on one core or one GPU.
 
-It reads one line of JSON, then writes a line for each message to `pool`. When its input closes,
-because the pool asked or died, or at a signal, it saves and exits.
+It reads a request, then writes a line of JSON for each message to `pool`. When its input closes,
+because the pool asked or died, or at SIGTERM, it saves and exits. Other signals are for the pool.
 """
 
 import json
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -21,7 +22,8 @@ import torch
 from crax.errors import CraxError
 from crax.study.cohort import Cohort
 from crax.study.job import Job
-from crax.study.store import FAILED, FINISHED, Arrays, Damaged, load_arrays
+from crax.study.pool import GRACE_SECONDS
+from crax.study.store import Arrays, Damaged, load_arrays
 
 # On a CPU, more seeds at once are no faster, and take more memory.
 MAX_COHORT = {"cpu": 40, "cuda": 500}
@@ -59,7 +61,7 @@ class Worker:
     def _train_locked(self, seeds: Sequence[int]) -> None:
         """Those that lag are trained up to the next ones' update, and go on with them from there."""
         while not self.stop.is_set():
-            pending = [seed for seed in seeds if self.job.run(seed).status() not in (FINISHED, FAILED)]
+            pending = [seed for seed in seeds if not self.job.run(seed).ended()]
             self.send(seeds=sorted(set(seeds) - set(pending)), steps=self.job.config["steps"])
             if not pending:
                 return
@@ -118,8 +120,8 @@ class _Every:
 
 def main() -> int:
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: stop.set())
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     # Whatever a user's component prints goes to the log, not among the messages.
     messages = os.dup(1)
     os.dup2(2, 1)
@@ -133,17 +135,18 @@ def main() -> int:
     def stop_when_input_closes() -> None:
         os.read(0, 1)
         stop.set()
+        time.sleep(GRACE_SECONDS)
+        os._exit(1)  # it hangs, and the pool may no longer be there to kill it
 
-    request = json.loads(sys.stdin.readline())
+    job, device, sys.path[:] = pickle.load(sys.stdin.buffer)
     threading.Thread(target=stop_when_input_closes, daemon=True).start()
-    sys.path[:] = request["path"]
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # the moments of unused weights decay into them, and they are slow
     try:
-        Worker(Job(**request["job"]), request["device"], send, stop).train()
+        Worker(job, device, send, stop).train()
     except Exception as error:
-        traceback.print_exc()
         send(error=str(error) if isinstance(error, CraxError) else f"{type(error).__name__}: {error}")
+        print(time.ctime(), f"seeds {job.seeds}", traceback.format_exc(), file=sys.stderr)
         return 1
     return 0
 
