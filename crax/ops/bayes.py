@@ -8,10 +8,11 @@ from torch import Tensor
 from crax.ops.kernel import Kernel, has_kernel
 from crax.ops.simd import flat, rows
 from crax.ops.sparse import Sparse
+from crax.ops.transition import first_above
 
 
 class Likelihoods(NamedTuple):
-    """Pr(s′, o | s, a) in rows of outcomes, where the rows that end an episode are empty."""
+    """Pr(s′, o | s, a) in rows of outcomes, sorted by o. The rows that end an episode are empty."""
 
     offsets: Tensor  # [states · actions + 1]
     successor: Tensor  # [outcomes]
@@ -62,11 +63,12 @@ def _update(model: Any, n_actions: int, belief: Any, tokens: Any, first: Any, ou
             for k in range(len(index)):
                 if masses[i, k] > 0:
                     row = states[i, k] * n_actions + token[i, 0]
-                    for n in range(offsets[row], offsets[row + 1]):
-                        if observed[n] == token[i, 1]:
-                            mass = masses[i, k] * probability[n]
-                            index[slot[successor[n]]] = successor[n]
-                            value[slot[successor[n]]] += mass
-                            evidence += mass
+                    n, end = offsets[row], offsets[row + 1]
+                    n = first_above(observed, n, end, token[i, 1] - 1)
+                    while n < end and observed[n] == token[i, 1]:
+                        mass = masses[i, k] * probability[n]
+                        index[slot[successor[n]]] = successor[n]
+                        value[slot[successor[n]]] += mass
+                        evidence, n = evidence + mass, n + 1
             for k in range(len(index)):
                 value[k] /= max(evidence, 1e-37)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from crax.ops.kernel import Kernel, has_kernel, helper
+from crax.ops.kernel import Kernel, has_kernel, inline
 from crax.ops.random import draw, uniform
 from crax.ops.simd import flat, rows
 
@@ -58,13 +58,18 @@ def transition(
     out.token.value[..., 0], out.token.value[..., 1] = 1, ~done
 
 
-@helper
-def _search(offsets: Any, edges: Any, row: int, u: float) -> int:
-    low, high = offsets[row], offsets[row + 1] - 1
+@inline
+def first_above(values: Any, low: int, high: int, level: float) -> int:
+    """The first index in low..high − 1 whose value is above `level`, or else `high`. Values must rise."""
     while low < high:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if edges[middle] <= row + u else (low, middle)
+        low, high = (middle + 1, high) if values[middle] <= level else (low, middle)
     return low
+
+
+@inline
+def _search(offsets: Any, edges: Any, row: int, u: float) -> int:
+    return first_above(edges, offsets[row], offsets[row + 1] - 1, row + u)
 
 
 @Kernel

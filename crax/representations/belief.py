@@ -29,7 +29,8 @@ class Belief(Representation):
         self.entries = int(slot.max()) + 1
         start_index, start_value = np.zeros(self.entries, int), np.zeros(self.entries, np.float32)
         start_index[slot[starts]], start_value[slot[starts]] = starts, model.start[starts]
-        goes_on = ~model.terminal.ravel()[model.row]
+        order = np.lexsort((model.observation, model.row))
+        goes_on = order[~model.terminal.ravel()[model.row]]
         offsets = np.searchsorted(model.row[goes_on], np.arange(model.terminal.size + 1))
         self.longest = max(1, int(np.diff(offsets).max()))
         tables = (
