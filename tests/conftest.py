@@ -6,6 +6,7 @@ import pytest
 
 # Compiled kernels go here, for these tests and the commands that they start, not in the user's cache.
 os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / "build" / "test-cache")
+os.environ["WANDB_MODE"] = "disabled"  # a developer's key must not upload test runs
 
 SHARED_POMDPS = Path(__file__).parents[2] / "shared" / "pomdp"
 

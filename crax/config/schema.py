@@ -1,6 +1,7 @@
 """The type and range of every key. Their values and meanings are in conf/."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -151,7 +152,10 @@ class Replay:
 @dataclass
 class Wandb:
     mode: str = one_of("auto", "online", "offline", "disabled")
-    project: str = MISSING
+    project: str = _rule(
+        r"a name of at most 128 characters, without /\#?%:",
+        lambda name: bool(re.fullmatch(r"[^/\\#?%:]{1,128}", name)),
+    )
     entity: str | None = MISSING
 
 
