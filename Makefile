@@ -33,3 +33,7 @@ test: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -n 2
+
+.PHONY: test-slurm
+test-slurm: .venv/.installed-dev
+	CRAX_TEST_SLURM=1 experiments/slurm/with_cluster.sh $(BIN)/pytest tests/test_launchers.py -k slurm_jobs

@@ -12,7 +12,7 @@ defaults:
   - override hydra/sweeper: batched_seeds
   - override hydra/help: crax
   - override hydra/hydra_logging: disabled
-  - override hydra/job_logging: disabled
+  - override hydra/job_logging: none  # `disabled` would silence a launcher in its own logs
 
 seed: 0  # an integer or a list; a sweep over it becomes one job
 steps: 2_000_000  # environment steps for each seed

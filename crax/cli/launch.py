@@ -23,6 +23,7 @@ from crax.study.job import Job
 from crax.study.runner import Outcome, run_job
 
 POLL_SECONDS = 0.2
+KILL_WAIT_SECONDS = 60  # for what follows Slurm's SIGTERM, by default after 30 s. If nothing does, train on
 _stopped: list[int] = []  # the signals that one of joblib's processes has had
 
 
@@ -114,6 +115,7 @@ def _until_requeued(job: Job, at_once: int) -> Outcome:
         except Interrupted as interruption:
             # All is saved. submitit requeues at its own signal, and lets SIGTERM pass, which may come first.
             signal.raise_signal(interruption.args[0])
+            time.sleep(KILL_WAIT_SECONDS)
 
 
 def _in_parallel(sweeper: Any, jobs: Sequence[Job]) -> Sequence[Any]:

@@ -1,0 +1,154 @@
+"""How a sweep becomes jobs, and how they run under joblib and submitit. `make test-slurm` adds Slurm."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from helpers import job
+from studies import (
+    PATIENCE,
+    STUDY,
+    UPDATES,
+    Command,
+    assert_uninterrupted,
+    home,  # noqa: F401
+    progress_of,
+    train,
+    updates,
+    wait_until,
+)
+
+from crax.study.runner import usable_cores
+from crax.study.store import find_runs
+
+JOBLIB = ["-m", *STUDY, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "seeds_per_job=2"]
+
+
+def groups():
+    """The seeds of each worker."""
+    return sorted({update["pid"]: update["seeds"] for update in updates()}.values())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["-m", "lanes=range(1,1000000000)"], "at most 1,000 jobs"),
+        (["-m", "lanes=range(1,900)", "window=range(2,900)", "steps=range(100,999)"], "at most 1,000 jobs"),
+        (["-m", "seed=range(5000)", "seeds_per_job=1"], "at most 1,000 jobs"),
+        (["-m", "seed=range(5000)", "lanes=range(1,900)"], "100,000 runs"),
+        (["-m", "lanes=8,0"], "lanes must be"),
+        (["hydra/launcher=submitit_slurm"], "Add -m"),
+    ],
+)
+def test_a_bad_sweep_is_refused_before_anything_is_written(arguments, cause):
+    output = Command(*arguments).end(1)
+    assert cause in output and output.count("\n") == 1
+    assert not Path("multirun_outputs").exists()
+
+
+def test_paths_and_timing_play_no_part_in_where_results_go():
+    Path("deep/er").mkdir(parents=True)
+    model = (
+        "discount: 0.9\nvalues: reward\nstates: 1\nactions: 2\nobservations: 1\nT: * uniform\nO: * uniform\n"
+    )
+    for n, path in enumerate(paths := ["deep/er/m.pomdp", "deep/m.pomdp"]):
+        Path(path).write_text(f"{model}R: 0 : * : * : * {n}\n")
+    common = ["env=pomdp_file", "steps=100", "representation.width=11", "output_dir='~/a b'", *STUDY[:5]]
+    common += ["wandb.mode=disabled", "device=cpu", "hydra.job.chdir=true"]
+    Path("home").mkdir()
+    before = set(Path().iterdir())
+    # The second aux_task.latent is the same run, as this method has no task.
+    sweep = [f"env.path={','.join(paths)}", "aux_task.latent=3,4"]
+    command = Command("-m", *common, *sweep, env={"HOME": str(Path("home").resolve())})
+    assert command.end().count("100%") == 2
+    assert set(Path().iterdir()) - before == {Path(command.file.name)}
+    assert [run.path.parents[2].name for run in find_runs("home")] == ["a b", "a b"]
+
+
+def test_slurm_limits_the_cores(monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 64)
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "8")
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "4")
+    assert usable_cores() == 4
+    monkeypatch.delenv("SLURM_CPUS_PER_TASK")
+    assert usable_cores() == 8
+
+
+@pytest.mark.parametrize(
+    ("number", "group", "status"),
+    [(signal.SIGINT, True, 130), (signal.SIGTERM, False, 143), (signal.SIGKILL, False, -signal.SIGKILL)],
+)
+def test_joblib_saves_and_leaves_no_process(number, group, status):
+    Path("slow").touch()
+    command = Command(*JOBLIB, "seed=range(6)", env={"LOKY_MAX_CPU_COUNT": "2"})
+    command.wait_for_training(range(4))
+    command.signal(number, group)
+    command.end(status)
+    assert groups() == [[0, 1], [2, 3]]  # one worker for each core, and none for the job that waited
+    Path("slow").unlink()
+    if number == signal.SIGINT:
+        Command(*JOBLIB, "seed=range(4)", "workers=1").end()
+    else:
+        train(job(*STUDY, "seed=[0,1,2,3]"))
+    assert all(progress_of(seed) == list(range(UPDATES)) for seed in range(4))
+    assert_uninterrupted(range(4))
+
+
+def test_ctrl_c_while_joblib_starts():
+    Path("slow").touch()
+    command = Command(*JOBLIB, "seed=range(4)", "workers=1")
+    command.wait_until(lambda: command.processes("popen_loky"))
+    command.signal(signal.SIGINT, group=True)
+    assert "Run the same command again" in command.end(130)
+
+
+def test_a_job_that_dies_under_submitit_does_not_hide_the_others():
+    train(job(*STUDY, "seed=0"))
+    Path("slow").touch()
+    command = Command("-m", *STUDY, "hydra/launcher=submitit_local", "seed=range(3)", "seeds_per_job=1")
+    command.wait_for_training([1, 2])
+    worker = next(update["pid"] for update in updates() if update["seeds"] == [1])
+    os.kill(int(Path(f"/proc/{worker}/stat").read_text().rpartition(")")[2].split()[1]), signal.SIGKILL)
+    wait_until(lambda: worker not in command.workers())
+    Path("slow").unlink()
+    output = command.end(1)
+    assert (
+        "submitting 2 jobs" in output and "1 of 3 jobs failed:\n  HeavenHell-1 GRU-CRAux (seed 1)" in output
+    )
+    assert [run.status() for run in find_runs("study")] == ["finished", "unfinished", "finished"]
+
+
+def slurm(*words):
+    return subprocess.run(words, stdout=subprocess.PIPE, text=True, check=True).stdout.split()
+
+
+@pytest.mark.skipif("CRAX_TEST_SLURM" not in os.environ, reason="`make test-slurm` runs it")
+def test_slurm_jobs_resume_after_preemption_and_after_their_time_limit():
+    def workers(count):
+        pids = [update["pid"] for update in updates()]
+        return sum(pids.count(pid) > 3 for pid in set(pids)) == count
+
+    def limit(minutes):
+        for number in slurm("squeue", "--noheader", "--name=crax", "--array", "--format=%i"):
+            slurm("scontrol", "update", f"JobId={number}", f"TimeLimit={minutes}")
+
+    def logs():
+        return [log.read_text() for log in Path("study/.submitit").rglob("*_log.out")]
+
+    Path("slow").touch()
+    resources = ["hydra.launcher.cpus_per_task=1", "hydra.launcher.timeout_min=10"]
+    command = Command("+cluster=slurm", *STUDY, "seed=range(4)", "seeds_per_job=2", *resources)
+    command.wait_until(lambda: workers(2))
+    slurm("sbatch", "--partition=urgent", "--cpus-per-task=2", "--wrap=true")
+    command.wait_until(lambda: workers(4))
+    limit(2)  # so that the warning of the time limit is due
+    command.wait_until(lambda: all("this job is timed-out" in log for log in logs()))
+    limit(10)
+    Path("slow").unlink()
+
+    assert command.process.wait(PATIENCE) == 0, command.output
+    assert groups() == [[0, 1]] * 3 + [[2, 3]] * 3
+    assert all(progress_of(seed) == list(range(UPDATES)) for seed in range(4))
+    assert_uninterrupted(range(4))

@@ -1,0 +1,146 @@
+"""The format on disk. stored_study/ was written by the first release: never write it anew."""
+
+import errno
+import json
+import math
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import job
+from studies import home, train  # noqa: F401
+
+from crax import load_results
+from crax.config.job import OPERATIONAL
+from crax.config.schema import OPTIONS
+from crax.errors import CraxError
+from crax.study.cohort import Cohort
+from crax.study.runner import announce
+from crax.study.store import Damaged, find_runs, load_arrays, replacing, save_arrays
+
+STORED = Path(__file__).with_name("stored_study")
+NAME = "HeavenHell-1_GRU-CRAux_a2c28cc016fa"
+
+
+def stored_overrides(*without):
+    """Every setting of the stored study, so that a changed default does not matter."""
+    config = find_runs(STORED)[0].read()["config"]
+    for key, value in config.items():
+        if key in (*OPERATIONAL, *without):
+            continue
+        if key in OPTIONS:
+            yield f"{key}={value.pop('name')}"
+            del value["_target_"]
+        yield from (
+            (f"{key}.{k}={v}" for k, v in value.items()) if isinstance(value, dict) else [f"{key}={value}"]
+        )
+
+
+def test_the_stored_study_loads():
+    points = load_results(STORED)
+    assert points.groupby(["env", "method", "seed", "status"])["step"].max().to_dict() == {
+        ("HeavenHell-1", "GRU-CRAux", 0, "finished"): 400,
+        ("HeavenHell-1", "GRU-CRAux", 1, "unfinished"): 200,
+    }
+
+
+def test_the_stored_study_resumes(monkeypatch):
+    shutil.copytree(STORED, "study")
+    study = job(*stored_overrides(), "seed=[0,1]", "output_dir=study")
+    finished, half = study.run(0).path.read_bytes(), study.run(1).read()["curve"]
+    starts, update = [], Cohort.update
+    monkeypatch.setattr(Cohort, "update", lambda self: (starts.append(self.steps), update(self)))
+    assert not train(study)
+    assert starts == list(range(200, 400, 40))
+    assert study.run(0).path.read_bytes() == finished and study.run(1).status() == "finished"
+    curve = study.run(1).read()["curve"]
+    assert {name: curve[name][:50] for name in half} == half
+    old, new = ({k: v.shape for k, v in load_arrays(study.run(n).agent).items()} for n in (0, 1))
+    assert old == new
+
+
+@pytest.mark.parametrize(
+    ("group", "overrides", "name"),
+    [
+        ("", "", NAME),
+        ("aux_topology", "aux_topology=none", "HeavenHell-1_GRU_28df81ea6b0f"),
+        ("aux_topology", "aux_topology=raux aux_topology.weight=1", "HeavenHell-1_GRU-RAux_320a98ef58db"),
+        ("aux_topology representation", "representation=belief", "HeavenHell-1_TrueBelief_98af31840160"),
+        (
+            "aux_topology representation",
+            "representation=reactive representation.memory=2",
+            "HeavenHell-1_React-2_fb083aadb9ce",
+        ),
+        ("env", "env=shopping env.size=2 env.horizon=9", "Shopping-2_GRU-CRAux_9613d9bb4a15"),
+        (
+            "env",
+            "env=rock_sample env.size=5 env.rocks=6 env.version=2 env.horizon=9",
+            "RockSample-5-6_GRU-CRAux_08c13f03dc69",
+        ),
+        ("env", "env=pomdp_file env.path=one.pomdp env.horizon=9", "one_GRU-CRAux_3ca8867ee171"),
+        ("env", "env=gymnasium env.id=CartPole-v1 env.discount=0.9", "CartPole-v1_GRU-CRAux_dd4dcb283524"),
+    ],
+)
+def test_names_never_change(group, overrides, name):
+    header = "discount: 0.9\nvalues: reward\nstates: 1\nactions: 2\nobservations: 1\n"
+    Path("one.pomdp").write_text(f"{header}T: * uniform\nO: * uniform\n")
+    assert job(*stored_overrides(*group.split()), *overrides.split()).name == name
+
+
+def test_no_cut_or_flipped_bit_changes_what_is_loaded():
+    # The second's entry in the zip's index is 64 bytes long, so that one bit can skip it.
+    path, arrays = Path("a.npz"), {"a": np.arange(3.0), "fourteen_bytes": np.arange(2), "z": np.array(True)}
+    save_arrays(path, arrays)
+    whole = path.read_bytes()
+    flips = (
+        whole[:n] + bytes([whole[n] ^ 1 << bit]) + whole[n + 1 :]
+        for n in range(len(whole))
+        for bit in range(8)
+    )
+    for content in (*flips, *(whole[:n] for n in range(len(whole)))):
+        path.unlink()  # some file systems flush a file that is overwritten
+        path.write_bytes(content)
+        with suppress(Damaged):
+            np.testing.assert_equal(load_arrays(path), arrays)
+
+
+def test_loading_runs_no_code():
+    class Trap:
+        def __reduce__(self):
+            return Path.touch, (Path("sprung"),)
+
+    np.savez("a.npz", format=1, weights=np.array([Trap()]))
+    with pytest.raises(Damaged):
+        load_arrays(Path("a.npz"))
+    assert not Path("sprung").exists()
+
+
+def test_a_newer_format_is_refused_and_left_alone():
+    study = job("output_dir=study")
+    study.folder.mkdir(parents=True)
+    study.run(0).path.write_text(newer := json.dumps({"format": 2}))
+    with pytest.raises(CraxError, match="from a newer crax"):
+        train(study)
+    assert study.run(0).path.read_text() == newer
+    np.savez("a.npz", format=2)
+    with pytest.raises(CraxError, match="from a newer crax"):
+        load_arrays(Path("a.npz"))
+
+
+def test_a_failed_write_keeps_the_old_file():
+    path = Path("folder/file")
+    path.parent.mkdir()
+    path.write_text("old")
+    with pytest.raises(CraxError, match="cannot write folder/file: No space"), replacing(path) as file:
+        file.write(b"new")
+        raise OSError(errno.ENOSPC, "No space left on device")
+    assert [(each, each.read_text()) for each in path.parent.iterdir()] == [(path, "old")]
+
+
+def test_an_infinite_setting_can_be_stored():
+    study = job("output_dir=study")
+    study.settings["learner"]["clip"] = math.inf
+    announce(study)
+    assert study.run(0).read()["settings"] == study.settings
