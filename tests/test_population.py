@@ -1,5 +1,9 @@
 """Seeds that train together stay independent, and every way to compute gives the same training."""
 
+import gc
+import sys
+import tracemalloc
+
 import pytest
 import torch
 from helpers import METHODS, REPLAY, SMALL, trainer
@@ -79,3 +83,20 @@ def train_on(device, method):
     built = trainer(*ROCKS, *SMALL, *REPLAY, *METHODS[method], "optimizer.eps=1e-3", device=device)
     built.update()
     return built.update()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_updates_leak_no_memory(method):
+    """tracemalloc sees Numba's arrays too, and the Python side of any tensor that is kept."""
+    built = trainer(*ROCKS, *SMALL, *REPLAY, *METHODS[method])
+    train(built, 3)  # compiles
+    tracemalloc.start()
+    held = []
+    for _ in range(3):
+        for _ in range(30):
+            built.update()
+        gc.collect()
+        sys._clear_type_cache()  # it keeps thousands of attribute names, and fills slowly
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert held[2] - held[1] < 30 * 300

@@ -23,10 +23,11 @@ _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.g
 _CACHE = platformdirs.user_cache_path("crax") / "kernels" / hashlib.sha256(_SOURCES).hexdigest()[:16]
 
 _INNER: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-# For functions that only kernels call. Those that return no array can skip reference counting.
+# For functions that only kernels call. They skip reference counting, so they may not return an array.
 helper: Callable[[Callable[..., Any]], Any] = numba.njit(_nrt=False, **_INNER)
 inline: Callable[[Callable[..., Any]], Any] = numba.njit(_nrt=False, forceinline=True, **_INNER)
-array_helper: Callable[[Callable[..., Any]], Any] = numba.njit(_nrt=True, forceinline=True, **_INNER)
+# For those that do. Pasted into the caller, or a helper would never release the reference that it got.
+array_helper: Callable[[Callable[..., Any]], Any] = numba.njit(inline="always", **_INNER)
 
 
 def has_kernel(tensor: Tensor) -> bool:
