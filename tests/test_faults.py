@@ -25,8 +25,9 @@ from studies import (
 )
 
 from crax import load_results
-from crax.errors import CraxError
-from crax.study.runner import run_job
+from crax.errors import CraxError, Interrupted
+from crax.study import pool
+from crax.study.runner import announce, run_job
 from crax.study.store import find_runs, load_arrays
 
 KILLS = int(os.environ.get("CRAX_KILLS", 2))
@@ -129,6 +130,22 @@ def test_a_killed_worker_and_a_full_disk_each_fail_only_their_own_seeds():
     assert [run.status() for run in find_runs("study")] == ["unfinished", "unfinished", "finished"]
     finish([0, 1, 2])
     assert progress_of(0).count(0) == progress_of(1).count(0) == 1
+
+
+def test_a_worker_that_hangs_is_killed(monkeypatch, capsys):
+    def start_frozen(log, start=pool._start):
+        workers.append(start(log))
+        workers[0].send_signal(signal.SIGSTOP)
+        signal.raise_signal(signal.SIGTERM)
+        return workers[0]
+
+    workers = []
+    monkeypatch.setattr(pool, "GRACE_SECONDS", 0.1)
+    monkeypatch.setattr(pool, "_start", start_frozen)
+    announce(study := job(*STUDY))
+    with pytest.raises(Interrupted):
+        run_job(study)
+    assert workers[0].returncode == -signal.SIGKILL and "did not stop" in capsys.readouterr().err
 
 
 def test_an_unwritable_folder_is_one_line():

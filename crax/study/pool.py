@@ -61,7 +61,7 @@ def train(
             if received:
                 show({"notice": f"saving {job.title}"})
         finally:
-            _stop(processes)
+            errors |= dict.fromkeys(_stop(processes), f"a worker did not stop within {GRACE_SECONDS} s")
         while not inbox.empty():
             receive()
         for n, process in enumerate(processes):
@@ -99,18 +99,21 @@ def _listen(process: subprocess.Popen[bytes], n: int, inbox: Inbox) -> None:
     inbox.put((n, None))
 
 
-def _stop(processes: Sequence[subprocess.Popen[bytes]]) -> None:
+def _stop(processes: Sequence[subprocess.Popen[bytes]]) -> list[int]:
+    """Returns those that had to be killed."""
     for process in processes:
         assert process.stdin is not None
         with suppress(BrokenPipeError):
             process.stdin.close()
-    deadline = time.monotonic() + GRACE_SECONDS
-    for process in processes:
+    deadline, hung = time.monotonic() + GRACE_SECONDS, []
+    for n, process in enumerate(processes):
         try:
             process.wait(deadline - time.monotonic())
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
+            hung.append(n)
+    return hung
 
 
 def _describe(returncode: int) -> str:

@@ -135,8 +135,8 @@ def main() -> int:
     def stop_when_input_closes() -> None:
         os.read(0, 1)
         stop.set()
-        time.sleep(GRACE_SECONDS)
-        os._exit(1)  # it hangs, and the pool may no longer be there to kill it
+        time.sleep(2 * GRACE_SECONDS)
+        os._exit(1)  # it hangs, and the pool is no longer there to kill it
 
     job, device, sys.path[:] = pickle.load(sys.stdin.buffer)
     threading.Thread(target=stop_when_input_closes, daemon=True).start()
