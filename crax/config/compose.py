@@ -32,7 +32,7 @@ def compose(overrides: Sequence[str]) -> DictConfig:
 
 
 def check_overrides(overrides: Sequence[str]) -> None:
-    """Refuses what Hydra would crash on, or obey: a group set to something other than a name, or a deletion."""
+    """Refuses what Hydra would crash on or obey: a group set to anything but a name, and a deletion."""
     for override in overrides:
         key, _, value = override.partition("=")
         require(not key.startswith("~") or key.startswith("~hydra"), f"{override}: keys cannot be deleted")
