@@ -10,7 +10,6 @@ defaults:
   - optional tuned: ${learner}_${env}
   - optional tuned/by_representation: ${learner}_${representation}
   - override hydra/sweeper: batched_seeds
-  - override hydra/help: crax
   - override hydra/hydra_logging: disabled
   - override hydra/job_logging: none  # `disabled` would silence a launcher in its own logs
 

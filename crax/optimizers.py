@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from crax.ops.descent import add_squares, descend
+from crax.ops.descent import Rule, descend, norm
 from crax.tensors import register
 
 
@@ -35,30 +35,20 @@ class Adam(nn.Module):
 
     def step(self, gradients: Mapping[Any, Tensor | None], progress: float) -> Tensor:
         """Moves the weights that have a gradient. Returns its norm before clipping: [seeds]."""
-        used = {
-            n: g.contiguous() for n, weight in enumerate(self.weights) if (g := gradients[weight]) is not None
-        }
-        length = self.weights[0].new_zeros(len(self.counts))
-        for gradient in used.values():
-            add_squares(gradient, length)
-        length.sqrt_()
-        scale = (self.max_grad_norm / length).clamp(max=1)
-        lr = self.lr * (1 - progress * (1 - self.final_lr_fraction))
+        used = [n for n, weight in enumerate(self.weights) if gradients[weight] is not None]
+        if not used:
+            return self.weights[0].new_zeros(len(self.counts))
         counts = self.counts.numpy()
-        counts[:, list(used)] += 1
-        for n, gradient in used.items():
-            mean_bias, root_bias = self.biases(int(counts[0, n]))
-            descend(
-                self.weights[n],
-                gradient,
-                *self.moments[n],
-                scale,
-                rate=lr * root_bias / mean_bias,
-                beta1=self.beta1,
-                beta2=self.beta2,
-                eps=self.eps * root_bias,
-                shrink=1 - lr * self.weight_decay,
-            )
+        counts[:, used] += 1
+        lr = self.lr * (1 - progress * (1 - self.final_lr_fraction))
+        rules = [
+            Rule(lr * root / mean, self.eps * root, 1 - lr * self.weight_decay, self.beta1, self.beta2)
+            for mean, root in map(self.biases, counts[0, used].tolist())
+        ]
+        weights, means, squares = zip(*((self.weights[n], *self.moments[n]) for n in used), strict=True)
+        given = tuple(gradients[weight].contiguous() for weight in weights)  # type: ignore[union-attr]
+        length = norm(given)
+        descend(weights, given, means, squares, (self.max_grad_norm / length).clamp(max=1), rules)
         return length
 
     def biases(self, count: int) -> tuple[float, float]:

@@ -40,4 +40,4 @@ class Population:
 
 def per_seed_mean(x: Tensor) -> Tensor:
     """[seeds, ...] → [seeds]"""
-    return x.flatten(1).mean(1)
+    return x.mean(tuple(range(1, x.ndim)))

@@ -58,6 +58,8 @@ class Rollout(nn.Module):
         self._action = population.zeros(lanes, dtype=torch.long)
         self._steps = [_at((token, first, self.stepped, after), t) for t in range(length)]
         self._act_quickly = Graph(partial(self._act, actor))
+        self._times = torch.arange(length, device=first.device)[:, None]
+        self._rows = torch.arange(after.reward.numel(), device=first.device).view_as(after.reward)
 
         self._opening = *_at((token, first), 0), self.before
         self._closing = _at((token, first, self.stepped), -1)
@@ -95,10 +97,8 @@ class Rollout(nn.Module):
         n_seeds, length, lanes = unseen.shape
         most = int(unseen.sum(1).max()) if unseen.is_cpu else length
         # Each lane's unseen steps. Lanes with fewer of them repeat their last step.
-        times = torch.arange(length, device=unseen.device)[:, None].where(unseen, length - 1)
-        times = times.topk(most, dim=1, largest=False, sorted=False).values
-        seed, lane = (torch.arange(n, device=unseen.device) for n in (n_seeds, lanes))
-        rows = ((seed[:, None, None] * length + times) * lanes + lane).flatten()
+        times = self._times.where(unseen, length - 1).topk(most, dim=1, largest=False, sorted=False).values
+        rows = self._rows.gather(1, times).flatten()
         memories, outcome = map_tensors(
             lambda x: x.flatten(0, 2).index_select(0, rows).view(n_seeds, most * lanes, -1),
             (self.stepped, self.window.outcome),

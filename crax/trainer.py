@@ -65,7 +65,11 @@ class Trainer(nn.Module):
     def descend(self, loss: Tensor, progress: float) -> Losses:
         """One step on a loss [seeds]. No weight serves two seeds, so the sum's gradient is each one's own."""
         gradients = dict(
-            zip(self.weights, torch.autograd.grad(loss.sum(), self.weights, allow_unused=True), strict=True)
+            zip(
+                self.weights,
+                torch.autograd.grad(loss, self.weights, torch.ones_like(loss), allow_unused=True),
+                strict=True,
+            )
         )
         names = ("grad_norm", "aux_grad_norm")
         return {

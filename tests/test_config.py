@@ -9,6 +9,7 @@ from helpers import QUIET, SMALL, crax, job, trainer
 from omegaconf import OmegaConf
 
 from crax import load_results
+from crax.cli.help import HELP, help_text
 from crax.cli.train import main
 from crax.config.compose import CONF, compose
 from crax.config.schema import OPTIONS
@@ -81,11 +82,11 @@ def test_steps_may_be_written_with_an_exponent():
     assert job("steps=2e6").name == job("steps=2000000").name
 
 
-def test_the_help_and_the_docs_cover_every_option_and_key(needs):
-    help_text = (CONF / "hydra" / "help" / "crax.yaml").read_text()
+def test_the_help_and_the_docs_cover_every_option_and_key():
+    assert "rocks: 6" in help_text(["--help", "env=rock_sample", "seed=range(3)"])
     docs = (Path(__file__).parents[1] / "docs" / "configuration.md").read_text()
     for group, option in CHOICES:
-        assert re.search(rf"\b{option}\b", help_text)
+        assert re.search(rf"\b{option}\b", HELP)
         for key, value in OmegaConf.to_container(compose([f"{group}={option}"])).items():
             names = [f"{key}.{part}" for part in value] if isinstance(value, dict) else [key]
             assert [n for n in names if f"`{n}`" not in docs and not n.endswith((".name", "._target_"))] == []

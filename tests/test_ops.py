@@ -7,6 +7,7 @@ import torch
 
 from crax.ops import kernel
 from crax.ops.categorical import log_prob_and_entropy, sample
+from crax.ops.gaussian import draw_and_kl
 from crax.ops.graph import Graph
 from crax.ops.gru import GRUWeights, gru_step, gru_unroll
 from crax.ops.mlp import MLPWeights, mlp
@@ -116,6 +117,19 @@ def test_categorical(size, monkeypatch, spread):
     assert_kernel_matches_definition(
         monkeypatch, lambda: torch.stack(log_prob_and_entropy(logits, sizes, index)), [logits]
     )
+
+
+def test_gaussian(size, monkeypatch):
+    noise = torch.randn(size(3), size(5), size(17), size(33))
+    q = torch.randn(*noise.shape[:-1], 2 * noise.shape[-1], requires_grad=True)
+    mean, log_variance = q.chunk(2, dim=-1)
+    true = torch.distributions.Normal(mean, (log_variance / 2).exp())
+    z, kl = draw_and_kl(q, noise)
+    torch.testing.assert_close(z, true.loc + true.scale * noise)
+    true_kl = torch.distributions.kl_divergence(true, torch.distributions.Normal(0, 1))
+    torch.testing.assert_close(kl, true_kl.sum(-1).mean((1, 2)))
+    for part in range(2):
+        assert_kernel_matches_definition(monkeypatch, lambda part=part: draw_and_kl(q, noise)[part], [q])
 
 
 def test_samples_follow_their_probabilities(backend):

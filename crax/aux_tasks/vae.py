@@ -7,6 +7,7 @@ from crax.aux_tasks.base import AuxTask, Losses
 from crax.aux_tasks.likelihood import OutcomeLikelihood
 from crax.envs.base import Spec
 from crax.networks import MLP, Size
+from crax.ops.gaussian import draw_and_kl
 from crax.ops.random import normal
 from crax.ops.sparse import Sparse
 from crax.population import Population, per_seed_mean
@@ -18,6 +19,7 @@ class VAE(AuxTask):
 
     def __init__(self, population: Population, spec: Spec, x: Size, width: int, latent: int) -> None:
         super().__init__()
+        self.latent = latent
         self.likelihood = OutcomeLikelihood(population, spec)
         z, action = Size(latent, latent), Size(spec.n_actions, 1)
         self.inference = MLP(population, [x, self.likelihood.size], width, 2 * latent, gain=0.1)
@@ -27,11 +29,8 @@ class VAE(AuxTask):
     def forward(self, x: Tensor, window: Window) -> Losses:
         """−ELBO = E_q[−log p(o, r; x, a, z)] + KL(q ‖ N(0, I)), from one reparameterised z."""
         target, action = self.likelihood.target(window), window.action
-        mean, log_variance = (part.contiguous() for part in self.inference(x, target.token).chunk(2, dim=-1))
-        std = (0.5 * log_variance).exp()
-        z = mean + std * normal(self.stream, *mean.shape[1:])
+        noise = normal(self.stream, *x.shape[1:-1], self.latent)
+        z, kl = draw_and_kl(self.inference(x, target.token), noise)
         outputs = self.generative(x, z, Sparse(action, torch.ones_like(action, dtype=x.dtype)))
-
         reconstruction = -per_seed_mean(self.likelihood.log_prob(outputs, target))
-        kl = 0.5 * z.shape[-1] * (per_seed_mean(mean * mean + std * std - log_variance) - 1)
         return {"aux_loss": reconstruction + kl, "reconstruction": reconstruction, "kl": kl}

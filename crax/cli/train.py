@@ -16,7 +16,11 @@ def main() -> None:
         with signals.deferred():  # these take a second, and an import may swallow an exception
             import hydra
 
+            from crax.cli.help import help_text
             from crax.cli.single import single
             from crax.config.compose import CONF, check_overrides
         check_overrides(sys.argv[1:])
-        hydra.main(str(CONF), "config", version_base="1.3")(single)()
+        if {"--help", "-h"} & set(sys.argv):
+            print(help_text(sys.argv[1:]))
+        else:
+            hydra.main(str(CONF), "config", version_base="1.3")(single)()

@@ -1,64 +1,80 @@
 """A gradient's norm, and a step of Adam, for each seed apart."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from crax.ops.kernel import Kernel, has_kernel
+from crax.ops.kernel import Kernel, has_kernel, helper
 from crax.ops.simd import WIDTH, flat, load, total
 
 
-def add_squares(gradient: Tensor, out: Tensor) -> None:
-    """Adds each seed's sum of squares: [seeds, ...] → [seeds]."""
-    if has_kernel(gradient):
-        _add_squares(gradient, out)
-    else:
-        out += gradient.square().flatten(1).sum(1)
+class Rule(NamedTuple):
+    rate: float
+    eps: float
+    shrink: float
+    beta1: float
+    beta2: float
+
+
+def norm(gradients: tuple[Tensor, ...]) -> Tensor:
+    """The Euclidean norm over all of a seed's gradients, each [seeds, ...] → [seeds]."""
+    if not has_kernel(gradients[0]):
+        return torch.stack([gradient.square().flatten(1).sum(1) for gradient in gradients]).sum(0).sqrt()
+    out = torch.empty(len(gradients[0]))
+    _norm(gradients, out)
+    return out
 
 
 def descend(
-    weight: Tensor,  # [seeds, ...]
-    gradient: Tensor,
-    mean: Tensor,
-    square: Tensor,
-    scale: Tensor,  # [seeds], multiplies the gradient
-    *,
-    rate: float,
-    beta1: float,
-    beta2: float,
-    eps: float,
-    shrink: float,
+    weights: tuple[Tensor, ...],  # each [seeds, ...]
+    gradients: tuple[Tensor, ...],
+    means: tuple[Tensor, ...],
+    squares: tuple[Tensor, ...],
+    scale: Tensor,  # [seeds], multiplies the gradients
+    rules: Sequence[Rule],  # one for each weight
 ) -> None:
     """Updates both moments, then weight = shrink · weight − rate · mean / (√square + eps)."""
-    if has_kernel(weight):
-        scalars = np.array([rate, beta1, 1 - beta1, beta2, 1 - beta2, eps, shrink], np.float32)
-        _descend(weight, gradient, mean, square, scale, scalars)
+    if has_kernel(scale):
+        _descend(weights, gradients, means, squares, scale, np.array(rules))
         return
-    gradient = gradient * scale.view(-1, *[1] * (weight.ndim - 1))
-    mean.lerp_(gradient, 1 - beta1)
-    square.lerp_(gradient.square(), 1 - beta2)
-    with torch.no_grad():
-        weight.mul_(shrink).addcdiv_(mean, square.sqrt().add_(eps), value=-rate)
+    for weight, gradient, mean, square, rule in zip(weights, gradients, means, squares, rules, strict=True):
+        clipped = gradient * scale.view(-1, *[1] * (weight.ndim - 1))
+        mean.lerp_(clipped, 1 - rule.beta1)
+        square.lerp_(clipped.square(), 1 - rule.beta2)
+        with torch.no_grad():
+            weight.mul_(rule.shrink).addcdiv_(mean, square.sqrt().add_(rule.eps), value=-rule.rate)
 
 
 @Kernel
-def _add_squares(gradient: Any, squares: Any) -> None:
-    for s in range(len(gradient)):
-        g = flat(gradient, s)[None]
-        running = load(g, 0, 0) * load(g, 0, 0)
-        for j in range(WIDTH, g.shape[1], WIDTH):
-            running += load(g, 0, j) * load(g, 0, j)
-        squares[s] += total(running)
+def _norm(gradients: Any, out: Any) -> None:
+    for s in range(len(out)):
+        squares = np.float32(0)
+        for gradient in gradients:
+            g = flat(gradient, s)[None]
+            running = load(g, 0, 0) * load(g, 0, 0)
+            for j in range(WIDTH, g.shape[1], WIDTH):
+                running += load(g, 0, j) * load(g, 0, j)
+            squares += total(running)
+        out[s] = np.sqrt(squares)
 
 
 @Kernel
-def _descend(weight: Any, gradient: Any, mean: Any, square: Any, scale: Any, scalars: Any) -> None:
-    rate, keep1, take1, keep2, take2, eps, shrink = scalars
-    for s in range(len(weight)):
-        w, g, m, v, clip = flat(weight, s), flat(gradient, s), flat(mean, s), flat(square, s), scale[s]
-        for i in range(len(w)):
-            clipped = clip * g[i]
-            first, second = keep1 * m[i] + take1 * clipped, keep2 * v[i] + take2 * clipped * clipped
-            m[i], v[i], w[i] = first, second, shrink * w[i] - rate * first / (np.sqrt(second) + eps)
+def _descend(weights: Any, gradients: Any, means: Any, squares: Any, scale: Any, rules: Any) -> None:
+    for n in range(len(weights)):
+        weight, gradient, mean, square = weights[n], gradients[n], means[n], squares[n]
+        for s in range(len(scale)):
+            _step(flat(weight, s), flat(gradient, s), flat(mean, s), flat(square, s), scale[s], rules[n])
+
+
+@helper
+def _step(w: Any, g: Any, m: Any, v: Any, scale: float, rule: Any) -> None:
+    rate, eps, shrink = np.float32(rule[0]), np.float32(rule[1]), np.float32(rule[2])
+    keep1, take1 = np.float32(rule[3]), np.float32(1 - rule[3])
+    keep2, take2 = np.float32(rule[4]), np.float32(1 - rule[4])
+    for i in range(len(w)):
+        clipped = scale * g[i]
+        first, second = keep1 * m[i] + take1 * clipped, keep2 * v[i] + take2 * clipped * clipped
+        m[i], v[i], w[i] = first, second, shrink * w[i] - rate * first / (np.sqrt(second) + eps)

@@ -1,0 +1,51 @@
+"""`crax --help`. Hydra's own takes seconds to list the groups, and cannot say what they mean."""
+
+import re
+from collections.abc import Sequence
+
+from omegaconf import OmegaConf
+
+from crax.config.compose import compose
+
+HELP = """\
+crax trains agents with memory on partially observable problems.
+
+  crax env=heaven_hell aux_topology=craux                                  one run
+  crax -m aux_topology=none,raux,craux 'seed=range(40)' output_dir=study   a sweep
+  crax-report study                                                        its curves
+
+Run the same command again to resume it.
+
+== Groups (group=option) ==
+
+env             the problem
+  heaven_hell     ask a priest which exit is heaven, and remember it (env.size)
+  shopping        ask where an item is, and go and buy it (env.size)
+  rock_sample     sample the good rocks, with a noisy sensor (env.size, env.rocks, env.version)
+  pomdp_file      your own .pomdp file (env.path)
+  gymnasium       a Gymnasium environment with discrete actions (env.id)
+representation  what the agent knows of its history
+  belief          the exact belief over states
+  reactive        the latest few actions and observations (representation.memory)
+  gru             a learned recurrent summary (representation.width)
+aux_topology    how the auxiliary task trains the representation
+  none            it does not: the RL loss alone
+  raux            one encoder, trained by both losses (aux_topology.weight)
+  craux           two encoders, one for each loss; the policy reads both
+aux_task        vae: predict the next observation and reward
+learner         a2c: advantage actor-critic
+optimizer       adam, adamw or rmsprop (optimizer.lr, optimizer.aux_lr)
++method         sets representation and aux_topology to one of the paper's seven methods:
+                true_belief, react_1, react_2, react_4, gru, gru_raux or gru_craux
++experiment     a whole study: quickstart, paper or bench
+
+== Config (key=value) ==
+
+{config}
+docs/configuration.md explains every key. `crax --hydra-help` lists Hydra's own flags."""
+
+
+def help_text(arguments: Sequence[str]) -> str:
+    """With the config that any group options among the arguments choose."""
+    choices = [text for text in arguments if re.fullmatch(r"\+?\w+=[A-Za-z_]\w*", text)]
+    return HELP.format(config=OmegaConf.to_yaml(compose(choices)))
