@@ -1,14 +1,14 @@
 """Complementary representations and auxiliary tasks for partially observable RL."""
 
+from importlib import import_module
 from typing import Any
 
-__all__ = ["load_results"]
+_HOMES = {"load_agent": "crax.loading", "load_results": "crax.results"}
+__all__ = ["load_agent", "load_results"]
 
 
 def __getattr__(name: str) -> Any:
-    # On demand, so that `crax --help` and the workers do not wait for pandas.
-    if name == "load_results":
-        from crax.results import load_results
-
-        return load_results
-    raise AttributeError(f"module 'crax' has no attribute '{name}'")
+    # On demand, so that `crax --help` does not wait for torch and pandas.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'crax' has no attribute '{name}'")
+    return getattr(import_module(_HOMES[name]), name)

@@ -106,6 +106,16 @@ def _tell_apart(folders: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({"variant": variant, "problem": problem})
 
 
+def unequal_settings(runs: pd.DataFrame) -> list[str]:
+    """The keys in which different methods' runs have no value in common, besides the methods themselves."""
+    values: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for run in runs.drop_duplicates("folder").itertuples():
+        for key, value in _flatten(run.settings):
+            if not key.startswith(("representation", "aux_topology")) or key.endswith(".width"):
+                values[key][run.method].add(str(value))
+    return [key for key, own in values.items() if not set.intersection(*own.values())]
+
+
 def _differences(conditions: Sequence[Settings]) -> list[str]:
     """The settings that tell each condition from the rest."""
     flat = [dict(_flatten(settings)) for settings in conditions]

@@ -57,7 +57,10 @@ class Rollout(nn.Module):
         self.stepped = [encoder.blank(length, lanes) for encoder in encoders]
         self._action = population.zeros(lanes, dtype=torch.long)
         self._steps = [_at((token, first, self.stepped, after), t) for t in range(length)]
-        self._act_quickly = Graph(partial(self._act, actor))
+        act = partial(self._act, actor)
+        # A graph cannot see what a user's class does in plain Python, and would drop it.
+        built_in = all(type(part).__module__.startswith("crax.") for part in (env, actor, *encoders))
+        self._act_quickly = Graph(act) if built_in else act
         self._times = torch.arange(length, device=first.device)[:, None]
         self._rows = torch.arange(after.reward.numel(), device=first.device).view_as(after.reward)
 
@@ -75,7 +78,7 @@ class Rollout(nn.Module):
     def _act(self, actor: Head) -> None:
         memories = self.before
         for token, first, stepped, transition in self._steps:
-            sample(actor(*self._encode(memories, token, first, stepped)), self.stream, self._action)
+            sample(actor(*encode(self.encoders, memories, token, first, stepped)), self.stream, self._action)
             self.env.step(self._action, transition)
             memories = stepped
 
@@ -104,18 +107,24 @@ class Rollout(nn.Module):
             (self.stepped, self.window.outcome),
         )
         first = unseen.new_zeros(n_seeds, most * lanes)
-        features = self._encode(memories, outcome, first, map_tensors(torch.empty_like, memories))
+        features = encode(self.encoders, memories, outcome, first, map_tensors(torch.empty_like, memories))
         following = critic(*map_tensors(lambda x: x.unflatten(1, (most, lanes)), features))
         return value.roll(-1, dims=1).scatter_(1, times, following)
 
-    def _encode(
-        self, memories: Sequence[Memory], token: Sparse, first: Tensor, out: Sequence[Memory]
-    ) -> list[Features]:
-        features = []
-        for encoder, memory, result in zip(self.encoders, memories, out, strict=True):
-            encoder.step(memory, token, first, result)
-            features.append(encoder.features(result))
-        return features
+
+def encode(
+    encoders: Sequence[Representation],
+    memories: Sequence[Memory],
+    token: Sparse,
+    first: Tensor,
+    out: Sequence[Memory],
+) -> list[Features]:
+    """Steps each encoder, and returns its φ(h)."""
+    features = []
+    for encoder, memory, result in zip(encoders, memories, out, strict=True):
+        encoder.step(memory, token, first, result)
+        features.append(encoder.features(result))
+    return features
 
 
 def _at(tensors: Nested, time: int | slice) -> Nested:

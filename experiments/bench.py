@@ -49,7 +49,8 @@ class Work:
         """For each seed: whole windows, that take crax about this long on one core."""
         batch = self.lanes * self.window
         update = 0.003 + self.seeds * batch * (self.width / 64) ** 1.7 / METHODS[self.method][1]
-        return batch * max(3, round(seconds / update))
+        # Many seeds train in turns, which must be long beside building and saving each group.
+        return batch * max(3, round(seconds * max(1, self.seeds / 40) / update))
 
 
 class Process(NamedTuple):
@@ -106,7 +107,7 @@ class Bench:
 
     def jax_rate(self, work: Work) -> float:
         flags = {key: getattr(work, key) for key in ("seeds", "width", "lanes", "window", "size")}
-        flags["steps"] = work.steps(self.seconds / (8 if self.device == "cpu" else 1))
+        flags["steps"] = work.steps(self.seconds / (max(8, work.seeds / 8) if self.device == "cpu" else 1))
         command = [str(BASELINES / "jax_baseline.py"), work.env, METHODS[work.method][0]]
         environment = {"JAX_PLATFORMS": self.device, "JAX_COMPILATION_CACHE_DIR": "build/jax-cache"}
         if self.device == "cuda":
@@ -147,7 +148,7 @@ def cores(bench: Bench) -> None:
 def wide(bench: Bench) -> None:
     _header("CRAux on HeavenHell-3, but", "crax, k steps/s", "JAX", "Ratio", "crax, MB")
     for name, work in {
-        **{f"{n} seeds": Work(seeds=n) for n in (1, 3, 400)},
+        **{f"seeds: {n}": Work(seeds=n) for n in (1, 3, 400)},
         **{f"width {n}": Work(width=n) for n in (32, 100, 256)},
         **{f"{b} lanes × {t} steps": Work(lanes=b, window=t) for b, t in ((2, 100), (5, 10), (32, 16))},
         "HeavenHell-8": Work(size=8),

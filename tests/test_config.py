@@ -104,6 +104,8 @@ def test_the_help_and_the_docs_cover_every_option_and_key():
         ("steps=1500.5", "steps must be a whole number"),
         ("optimizer.lr=nan", "optimizer.lr must be a positive number"),
         ("learner.gae_lambda=1.5", "learner.gae_lambda must be from 0 to 1"),
+        ("learner.final_entropy_weight=0", "must both be 0 or both be positive"),
+        ("lanes=4096 window=64 representation.width=4096", "lanes × window × width must be at most"),
         ("seed=-1", "seed must be an integer from 0 up"),
         ("seed=0,1", "add -m"),
         ("~steps", "cannot be deleted"),

@@ -11,9 +11,12 @@ from crax.envs.heaven_hell import heaven_hell
 from crax.envs.pomdp import POMDP
 from crax.envs.rock_sample import rock_sample
 from crax.envs.shopping import shopping
+from crax.errors import CraxError
 from crax.ops.sparse import Sparse
 from crax.planning import random_policy
+from crax.representations.base import Representation
 from crax.representations.belief import slots
+from crax.representations.gru import GRU
 
 
 def random_model(seed):
@@ -152,3 +155,24 @@ def test_replayed_features_equal_those_of_acting(backend):
                 assert (same & (error < 1e-5)).any()
             batches += 1
     assert batches == 2 * 14
+
+
+def test_an_encoder_with_weights_cannot_inherit_an_unroll_that_would_not_train_them():
+    rollout = trainer().rollout
+    with pytest.raises(CraxError, match="needs an `unroll` of its own"):
+        Representation.unroll(rollout.encoders[0], rollout.before[0], *rollout.collect()[:2])
+
+
+def test_a_subclass_runs_its_own_python_at_every_step(monkeypatch):
+    class Counting(GRU):
+        steps = 0
+
+        def step(self, *arguments):
+            self.steps += 1
+            super().step(*arguments)
+
+    monkeypatch.setattr("crax.representations.gru.GRU", Counting)
+    rollout = trainer("window=5").rollout
+    for _ in range(3):
+        rollout.collect()
+    assert rollout.encoders[0].steps == 15

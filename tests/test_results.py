@@ -6,7 +6,7 @@ import pytest
 
 import crax
 from crax.errors import CraxError
-from crax.results import final_scores, read_runs
+from crax.results import final_scores, read_runs, unequal_settings
 from crax.study.job import Job
 from crax.study.store import find_runs
 
@@ -69,6 +69,13 @@ def test_a_variant_names_what_differs(tmp_path, first, second, expected):
     store(tmp_path, [1], o=second)
     store(tmp_path, [1], method="React-1", o=second)
     assert variants(tmp_path) == [*(("GRU", variant) for variant in expected), ("React-1", "")]
+
+
+def test_settings_that_make_a_comparison_unequal_are_named(tmp_path):
+    store(tmp_path, [1], lanes=8, o={"lr": 1, "eps": 0})
+    store(tmp_path, [1], lanes=8, o={"lr": 2, "eps": 0})
+    store(tmp_path, [1], method="GRU-RAux", lanes=64, o={"lr": 1, "eps": 0, "aux_lr": 3})
+    assert unequal_settings(read_runs(find_runs(tmp_path))[0]) == ["lanes"]
 
 
 def test_environments_under_one_label_are_told_apart_across_methods(tmp_path):

@@ -9,16 +9,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import job
+from helpers import QUIET, job
 from studies import home, train  # noqa: F401
 
 from crax import load_results
 from crax.config.job import OPERATIONAL
 from crax.config.schema import OPTIONS
 from crax.errors import CraxError
+from crax.files import replacing
 from crax.study.cohort import Cohort
-from crax.study.runner import announce
-from crax.study.store import Damaged, find_runs, load_arrays, replacing, save_arrays
+from crax.study.runner import announce, run_job
+from crax.study.store import Damaged, find_runs, load_arrays, save_arrays
+from crax.study.worker import MAX_COHORT
 
 STORED = Path(__file__).with_name("stored_study")
 NAME = "HeavenHell-1_GRU-CRAux_a2c28cc016fa"
@@ -144,3 +146,17 @@ def test_an_infinite_setting_can_be_stored():
     study.settings["learner"]["clip"] = math.inf
     announce(study)
     assert study.run(0).read()["settings"] == study.settings
+
+
+def test_runs_from_other_source_code_are_kept_with_a_notice(capsys):
+    shutil.copytree(STORED, "study")
+    assert run_job(job(*stored_overrides(), *QUIET, "seed=0", "output_dir=study")).errors == []
+    assert "1 stored runs were made by other crax source code" in capsys.readouterr().err
+
+
+def test_large_seeds_train_in_smaller_groups(monkeypatch):
+    study, sizes, update = job("output_dir=study", "steps=100", "seed=[0,1,2,3]"), [], Cohort.update
+    monkeypatch.setitem(MAX_COHORT, "cpu", (40, 2.5 * Cohort(study, [0], "cpu").memory()))
+    monkeypatch.setattr(Cohort, "update", lambda self: (sizes.append(len(self.seeds)), update(self)))
+    assert not train(study)
+    assert sizes == [2, 2]

@@ -15,6 +15,7 @@ def single(cfg: DictConfig) -> None:
     with plain_errors("crax"):  # here too, or Hydra would print a line of its own first
         require(launcher_kind(HydraConfig.get()) == "Basic", "only a sweep uses a launcher. Add -m")
         job = make_job(cfg)
-        choose_device(job.config["device"])
+        if job.config["device"] == "cuda":
+            choose_device("cuda")
         announce(job)
         conclude([run_job(job)])

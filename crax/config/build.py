@@ -5,29 +5,21 @@ from functools import partial
 from typing import Any
 
 from crax.config.components import factory, load_problem
+from crax.envs.base import Environment, Spec
 from crax.envs.finite import FiniteEnvironment
 from crax.envs.pomdp import POMDP
+from crax.learners.a2c import A2C
 from crax.population import Population
 from crax.replay import Replay
 from crax.rollout import Rollout
+from crax.topologies import Topology
 from crax.trainer import Trainer
 
 
 def build(config: dict[str, Any], seeds: Sequence[int], device: str = "cpu") -> Trainer:
     population = Population(seeds, config["lanes"], device)
-    problem = load_problem(config["env"])
-    if isinstance(problem, POMDP):
-        env = FiniteEnvironment(population, problem, config["env"]["horizon"])
-    else:
-        env = problem.environment(population)
-
-    make_encoder, make_task = (
-        factory(config[group], population, env.spec) for group in ("representation", "aux_task")
-    )
-    topology = factory(config["aux_topology"])(make_encoder, make_task)
-    learner = factory(config["learner"], population, env.spec)(
-        [encoder.size for encoder in topology.encoders]
-    )
+    env = build_env(config, load_problem(config["env"]), population)
+    topology, learner = build_networks(config, population, env.spec)
     rollout = Rollout(population, env, topology.encoders, learner.actor, config["window"])
 
     make_optimizer = factory(config["optimizer"], without=("aux_lr",))
@@ -41,3 +33,18 @@ def build(config: dict[str, Any], seeds: Sequence[int], device: str = "cpu") -> 
         Replay(population, rollout.window, **config["replay"]) if replays else None,
         config["steps"],
     )
+
+
+def build_env(config: dict[str, Any], problem: Any, population: Population) -> Environment:
+    if isinstance(problem, POMDP):
+        return FiniteEnvironment(population, problem, config["env"]["horizon"])
+    return problem.environment(population)
+
+
+def build_networks(config: dict[str, Any], population: Population, spec: Spec) -> tuple[Topology, A2C]:
+    make_encoder, make_task = (
+        factory(config[group], population, spec) for group in ("representation", "aux_task")
+    )
+    topology = factory(config["aux_topology"])(make_encoder, make_task)
+    sizes = [encoder.size for encoder in topology.encoders]
+    return topology, factory(config["learner"], population, spec)(sizes)

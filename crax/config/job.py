@@ -18,7 +18,7 @@ from crax.errors import MeaninglessCombination, require
 from crax.study.job import Job, digest
 
 MAX_SEEDS = 10_000
-MAX_BATCH = 2**18
+MAX_BATCH, MAX_ACTIVATIONS = 2**18, 2**26
 # Keys that change no number of a run. The seed has its own place in a run's name.
 OPERATIONAL = ("seed", "output_dir", "device", "workers", "seeds_per_job", "checkpoint_seconds", "wandb")
 
@@ -33,6 +33,18 @@ def make_job(cfg: DictConfig) -> Job:
     require(
         2 <= config["lanes"] * config["window"] <= MAX_BATCH,
         f"lanes × window must be from 2 to {MAX_BATCH:,}",
+    )
+
+    widest = max(config[group].get("width", 1) for group in ("representation", "aux_task", "learner"))
+    require(
+        config["lanes"] * config["window"] * widest <= MAX_ACTIVATIONS,
+        f"lanes × window × width must be at most {MAX_ACTIVATIONS:,}",
+    )
+    learner = config["learner"]
+    require(
+        (learner.get("entropy_weight") == 0) == (learner.get("final_entropy_weight") == 0),
+        "the entropy's weight decays geometrically, so learner.entropy_weight and "
+        "learner.final_entropy_weight must both be 0 or both be positive",
     )
 
     has_task = _trait(cfg.aux_topology, "has_task", True)
@@ -62,7 +74,7 @@ def make_job(cfg: DictConfig) -> Job:
         )
     files = list(map(Path, getattr(problem, "sources", ())))
     path = Path(str(config["env"].get("path", ""))).expanduser()
-    if config["env"]["_target_"] == _built_in("env")["pomdp_file"]:
+    if config["env"]["_target_"] == built_in("env")["pomdp_file"]:
         del settings["env"]["path"]
         settings["env"]["sha256"] = digest(path.read_bytes())
     elif path.is_file():
@@ -123,16 +135,16 @@ def _settings(
     if not has_task or not config["replay"]["updates"]:
         settings["replay"] = {"updates": 0}
     for group in filter(settings.__contains__, OPTIONS):
-        component, built_in = settings[group], _built_in(group)
+        component, targets = settings[group], built_in(group)
         component["name"] = _name(component)
-        if component["_target_"] == built_in.get(component["name"]):
+        if component["_target_"] == targets.get(component["name"]):
             del component["_target_"]  # so that a later release may move it
-        elif component["_target_"] not in built_in.values():
+        elif component["_target_"] not in targets.values():
             component["source"] = digest("".join(digests(target_files(component["_target_"]))).encode())
     return settings
 
 
 @cache
-def _built_in(group: str) -> dict[str, str]:
+def built_in(group: str) -> dict[str, str]:
     """Each option's _target_."""
     return {option: OmegaConf.load(CONF / group / f"{option}.yaml")._target_ for option in OPTIONS[group]}

@@ -52,7 +52,7 @@ class Finite(Component):
 
 @dataclass
 class Sized(Finite):
-    size: int = between(1, 10**5)
+    size: int = between(1, 1000)
 
 
 @dataclass

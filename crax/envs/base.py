@@ -1,7 +1,7 @@
 """What the rest of crax knows of an environment."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
@@ -61,3 +61,17 @@ class Environment(nn.Module):
     def step(self, action: Tensor, out: Transition) -> None:
         """Takes the actions [seeds, lanes]. A lane whose episode ends starts the next one at once."""
         raise NotImplementedError
+
+    # For stepping a loaded agent by hand. These need one seed and one lane.
+
+    def export(self) -> Any:
+        """A new copy of the problem, as a Gymnasium environment."""
+        raise NotImplementedError
+
+    def token(self, action: int | None, observation: Any) -> Sparse:
+        """For that copy's observation after an action, or after None at a reset: [1, 1, entries]."""
+        raise NotImplementedError
+
+    def decode(self, action: int) -> Any:
+        """An action's number, as that copy takes it."""
+        return action

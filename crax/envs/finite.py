@@ -1,11 +1,14 @@
 """Steps a finite POMDP in batches."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from crax.envs.base import Environment, Spec, Transition
 from crax.envs.pomdp import POMDP
+from crax.errors import require
 from crax.ops.random import uniform
 from crax.ops.sparse import Sparse
 from crax.ops.transition import Dynamics, draw_start, transition
@@ -17,7 +20,7 @@ class FiniteEnvironment(Environment):
         super().__init__()
         rewards = tuple(np.unique(model.reward.astype(np.float32)).tolist())
         self.spec = Spec(model.n_actions, (model.n_observations,), 0, rewards, model.discount, model)
-        self.horizon = horizon
+        self.model, self.horizon = model, horizon
         self.dynamics = _dynamics(population, model, self.spec.first_observation)
         self.stream = nn.Buffer(population.stream("environment"))
         self.state = nn.Buffer(population.zeros(population.lanes, dtype=torch.long))
@@ -26,13 +29,29 @@ class FiniteEnvironment(Environment):
     def reset(self) -> Sparse:
         self.state.copy_(draw_start(self.dynamics, uniform(self.stream, self.state.shape[1])))
         self.age.zero_()
-        index = self.state.new_full((*self.state.shape, 2), self.spec.n_actions)
-        return Sparse(index, torch.tensor([1.0, 0.0], device=index.device).expand(index.shape))
+        start = self.token(None, None)
+        return Sparse(*(part.expand(*self.state.shape, -1) for part in start))
 
     def step(self, action: Tensor, out: Transition) -> None:
         transition(
             self.dynamics, self.spec.n_actions, self.horizon, self.stream, self.state, self.age, action, out
         )
+
+    def export(self) -> Any:
+        from crax.envs.gym.export import POMDPEnv  # training need not import Gymnasium
+
+        return POMDPEnv(self.model, self.horizon)
+
+    def token(self, action: int | None, observation: Any) -> Sparse:
+        if action is None:
+            index, value = [self.spec.n_actions] * 2, [1.0, 0.0]
+        else:
+            require(
+                observation in range(self.model.n_observations),
+                f"{observation} cannot follow an action. For a new episode, call the agent's reset",
+            )
+            index, value = [action, self.spec.first_observation + int(observation)], [1.0, 1.0]
+        return Sparse(*(torch.tensor([[part]], device=self.state.device) for part in (index, value)))
 
 
 def _dynamics(population: Population, model: POMDP, first_observation: int) -> Dynamics:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from crax.ops.kernel import Kernel, has_kernel, helper
+from crax.ops.kernel import Kernel, has_kernel, inline
 from crax.ops.random import draw, uniform
 from crax.ops.simd import WIDTH, exp, flat, gate, largest, load, load_or, maximum, rows, store, total
 
@@ -51,7 +51,7 @@ class _Categorical(torch.autograd.Function):
         return d_logits, None, None
 
 
-@helper
+@inline
 def _peak(logits: Any, i: int) -> float:
     peak = load_or(logits, i, 0, -np.inf)
     for j in range(WIDTH, logits.shape[1], WIDTH):
@@ -82,19 +82,32 @@ def _sample(logits: Any, stream: Any, out: Any) -> None:
 def _forward(
     logits: Any, edges: Any, index: Any, log_sums: Any, entropies: Any, log_prob: Any, entropy: Any
 ) -> None:
+    sums = np.empty((3, logits.shape[1]), np.float32)
+    peak, mass, moment = sums[0], sums[1], sums[2]
     for s in range(len(logits)):
         for n in range(len(edges) - 1):
             x = rows(logits, s)[:, edges[n] : edges[n + 1]]
+            # Short loops, as one long chain of dependent steps would leave the processor waiting.
             for i in range(len(x)):
-                peak, mass, moment = _peak(x, i), np.float32(0), np.float32(0)
-                for j in range(0, x.shape[1], WIDTH):
-                    shifted = load_or(x, i, j, -1e30) - peak
-                    weight = gate(exp(shifted), shifted + 87)
-                    mass, moment = mass + total(weight), moment + total(weight * shifted)
-                log_mass = np.log(mass)
-                log_sums[s, i, n], entropies[s, i, n] = peak + log_mass, log_mass - moment / mass
-                flat(log_prob, s)[i] += x[i, index[s, i, n]] - peak - log_mass
+                peak[i] = _peak(x, i)
+            for i in range(len(x)):
+                mass[i], moment[i] = _sums(x, i, peak[i])
+            for i in range(len(x)):
+                log_mass = np.log(mass[i])
+                log_sums[s, i, n], entropies[s, i, n] = peak[i] + log_mass, log_mass - moment[i] / mass[i]
+                flat(log_prob, s)[i] += x[i, index[s, i, n]] - peak[i] - log_mass
                 flat(entropy, s)[i] += entropies[s, i, n]
+
+
+@inline
+def _sums(x: Any, i: int, peak: float) -> tuple[Any, Any]:
+    """Σ e^y and Σ y e^y, for y = x[i] − peak."""
+    mass, moment = np.float32(0), np.float32(0)
+    for j in range(0, x.shape[1], WIDTH):
+        shifted = load_or(x, i, j, -1e30) - peak
+        weight = gate(exp(shifted), shifted + 87)
+        mass, moment = mass + total(weight), moment + total(weight * shifted)
+    return mass, moment
 
 
 @Kernel

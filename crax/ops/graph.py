@@ -13,7 +13,7 @@ _COMPUTES_NOTHING = {torch.empty, Tensor.__len__, Tensor.shape.__get__, Tensor.i
 
 
 class Graph:
-    """Wraps a function that works in place on tensors that outlive it.
+    """Wraps a function that works in place on tensors that outlive it, and keep their memory.
 
     The first call is watched. If it touched tensors through kernels alone, later calls just repeat
     those. If it did anything else, as a user's torch code or Gymnasium does, it is run every time.

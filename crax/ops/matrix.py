@@ -5,6 +5,8 @@ BLAS repacks its operands at every call, which at eight rows costs as much as th
 
 from typing import Any
 
+import numpy as np
+
 from crax.ops.kernel import array_helper, helper, inline
 from crax.ops.simd import WIDTH, load, store, total
 
@@ -25,7 +27,7 @@ def product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
 @helper
 def _product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
     last, own = len(c) - 1, len(start) > 1
-    for j in range(0, b.shape[1], WIDTH):
+    for j in range(0, c.shape[1], WIDTH):
         for i0 in range(0, len(c), 4):
             # Past the end, the last row is computed again and stored again.
             i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
@@ -96,6 +98,12 @@ def repeat_row(c: Matrix, b: Matrix) -> None:
 
 
 @array_helper
+def padded(height: int, width: int) -> Matrix:
+    """Zeros in rows of whole vectors, which a product reads more quickly as its right factor."""
+    return np.zeros((height, -(-width // WIDTH) * WIDTH), np.float32)
+
+
+@array_helper
 def zeroed(c: Matrix) -> Matrix:
     c[:] = 0
     return c
@@ -103,7 +111,7 @@ def zeroed(c: Matrix) -> Matrix:
 
 @helper
 def transpose(c: Matrix, b: Matrix) -> None:
-    """c[:] = b.T"""
-    for i in range(c.shape[0]):
-        for j in range(c.shape[1]):
+    """c[:] = b.T, leaving any further columns of c as they are."""
+    for i in range(b.shape[1]):
+        for j in range(b.shape[0]):
             c[i, j] = b[j, i]

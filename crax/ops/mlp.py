@@ -9,7 +9,7 @@ from torch import Tensor
 
 from crax.ops import matrix
 from crax.ops.kernel import Kernel, has_kernel
-from crax.ops.simd import WIDTH, gate, load, maximum, rows, store
+from crax.ops.simd import WIDTH, gate, load, rows, store
 from crax.ops.sparse import Sparse
 
 _NARROW = 12  # fewer outputs than this are quicker as dot products
@@ -39,6 +39,11 @@ def mlp(weights: MLPWeights, dense: Sequence[Tensor], sparse: Sparse | None) -> 
     """Inputs [seeds, ..., n] → [seeds, ..., outputs]. No gradient reaches the sparse input."""
     if not has_kernel(weights.hidden):
         return mlp_definition(weights, dense, sparse)
+    rest = weights.hidden.shape[1] - sum(x.shape[-1] for x in dense)
+    if rest < 0 or (rest > 0) != (sparse is not None):  # kernels check no bounds
+        raise ValueError(
+            f"inputs of {[x.shape[-1] for x in dense]} do not fit {weights.hidden.shape[1]} rows"
+        )
     if torch.is_grad_enabled():
         return _MLP.apply(sparse, *weights, *dense)
     out = torch.empty(*(dense[0] if dense else sparse.value).shape[:-1], weights.output.shape[1])  # type: ignore[union-attr]
@@ -72,7 +77,7 @@ class _MLP(torch.autograd.Function):
 def _forward(weights: Any, dense: Any, sparse: Any, kept: Any, out: Any) -> None:
     w1, b1, w2, b2 = weights
     _, outputs, width = w2.shape
-    scratch, w2_t = np.empty((out.shape[1], width), np.float32), np.empty((width, outputs), np.float32)
+    scratch, w2_t = np.empty((out.shape[1], width), np.float32), matrix.padded(width, outputs)
     for s in range(len(out)):
         hidden, start, top = scratch if kept is None else rows(kept, s), rows(b1, s), 0
         if dense is None:
@@ -85,7 +90,7 @@ def _forward(weights: Any, dense: Any, sparse: Any, kept: Any, out: Any) -> None
             matrix.add_lookup(hidden, rows(sparse[0], s), rows(sparse[1], s), rows(w1, s)[top:])
         for i in range(len(hidden)):
             for j in range(0, width, WIDTH):
-                store(hidden, i, j, maximum(load(hidden, i, j), 0))
+                store(hidden, i, j, gate(load(hidden, i, j), load(hidden, i, j)))
         if outputs < _NARROW:
             matrix.dots(rows(out, s), hidden, rows(w2, s), rows(b2, s))
         else:
@@ -114,7 +119,7 @@ def _backward(weights: Any, inputs: Any, sparse: Any, kept: Any, d_outs: Any, d_
                 bottom = top + x.shape[1]
                 matrix.product(d_w1[top:bottom], x.T, d_hidden, zero)
                 if wanted[n]:
-                    w1_t = np.empty((width, x.shape[1]), np.float32)
+                    w1_t = matrix.padded(width, x.shape[1])
                     matrix.transpose(w1_t, rows(w1, s)[top:bottom])
                     matrix.product(rows(d_dense[n], s), d_hidden, w1_t, zero)
                 top = bottom

@@ -77,7 +77,7 @@ def load_or(_: Any, matrix: Any, i: Any, j: Any, fill: Any) -> Any:
                 builder.store(_call(builder, name, _FLOATS, address, _INT(4), inside, padding), result)
         return builder.load(result)
 
-    return _vector(matrix, types.intp, types.intp, fill), emit
+    return (_vector(matrix, types.intp, types.intp, fill), emit) if matrix.dtype == types.float32 else None
 
 
 @intrinsic
@@ -126,9 +126,9 @@ _define("fdiv", operator.truediv)
 # Both keep a NaN in `a`, so that a seed that diverges is noticed.
 maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
 minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), b, a))
-# a where b > 0, and 0 elsewhere.
+# a where b > 0, and 0 elsewhere. As a product: LLVM would turn a choice into a masked store, which is slow.
 gate = _lanewise(
-    lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, _FLOATS(0)), a, _FLOATS(0))
+    lambda builder, a, b: builder.fmul(a, builder.uitofp(builder.fcmp_ordered(">", b, _FLOATS(0)), _FLOATS))
 )
 
 

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +11,8 @@ import numpy as np
 from platformdirs import user_cache_dir
 
 from crax.envs.pomdp import POMDP
+from crax.errors import CraxError
+from crax.files import replacing
 
 VERSION = 1
 
@@ -66,11 +67,10 @@ def store(file: Path, found: Entries) -> Entries:
     entries = load(file)
     entries |= {horizon: entry.merged(entries.get(horizon, entry)) for horizon, entry in found.items()}
     rows = [{"horizon": horizon, **entry._asdict()} for horizon, entry in entries.items()]
-    draft = file.with_suffix(f".{os.getpid()}.tmp")
-    with suppress(OSError):
+    with suppress(OSError, CraxError):
         file.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(json.dumps({"version": VERSION, "bounds": rows}, indent=1))
-        draft.replace(file)
+        with replacing(file) as draft:
+            draft.write(json.dumps({"version": VERSION, "bounds": rows}, indent=1).encode())
     return entries
 
 

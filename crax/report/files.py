@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from crax.files import replacing
 from crax.report import figures, tables
 from crax.report.contents import Report
-from crax.study.store import replacing
 
 
 def save(report: Report, out: Path | None = None) -> Path:

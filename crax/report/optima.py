@@ -1,6 +1,5 @@
 """The best discounted return of the problem that some runs were trained on."""
 
-import hashlib
 import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -16,6 +15,7 @@ from crax.envs.pomdp_file import pomdp_file
 from crax.envs.rock_sample import rock_sample
 from crax.envs.shopping import shopping
 from crax.errors import CraxError
+from crax.study.job import digest
 from crax.study.store import MODEL_COPY
 
 OPTIMUM_METRIC = "discounted_return"
@@ -57,9 +57,9 @@ def find_optimum(runs: pd.DataFrame) -> Optimum | None:
     return None
 
 
-def _stored_model(folders: Iterable[Path], digest: str) -> POMDP | None:
+def _stored_model(folders: Iterable[Path], expected: str) -> POMDP | None:
     """From a copy that is still the file that the runs were trained on."""
     for copy in (folder / MODEL_COPY for folder in folders):
-        if copy.is_file() and hashlib.sha256(copy.read_bytes()).hexdigest().startswith(digest):
+        if copy.is_file() and digest(copy.read_bytes()) == expected:
             return pomdp_file(str(copy))
     return None

@@ -7,7 +7,7 @@ import pandas as pd
 
 from crax.report.contents import Report
 from crax.report.optima import EXACT
-from crax.results import CONDITION, FINAL_SHARE
+from crax.results import CONDITION, FINAL_SHARE, unequal_settings
 from crax.study.store import FAILED
 
 FINAL = f"over the last {FINAL_SHARE:.0%} of training"
@@ -80,6 +80,9 @@ def printed(report: Report) -> str:
         variants = ["Variant", *table["Variant"]] if "Variant" in table else []  # last, as they can be long
         rows = ("  ".join(pair).rstrip() for pair in zip_longest(lines, variants, fillvalue=""))
         parts.append("\n".join([heading(report, problem), *rows]))
+    for problem, runs in report.runs.groupby("problem", sort=False):
+        if keys := unequal_settings(runs):
+            parts.append(f"On {problem}, the methods also differ in: {', '.join(keys)}")
     if failures := _failures(report.runs):
         parts.append(
             "\n".join(["These runs failed. They count as unsolved, and have no final score:", *failures])

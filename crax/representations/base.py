@@ -2,6 +2,7 @@
 
 from torch import Tensor, nn
 
+from crax.errors import require
 from crax.networks import Size
 from crax.ops.sparse import Sparse
 
@@ -33,7 +34,12 @@ class Representation(nn.Module):
         """φ(h) at every step of a window [seeds, time, lanes], with gradients for any parameters.
 
         `stepped` is what `step` wrote over this window with the present weights. It only saves work.
+        This default serves encoders that have no weights.
         """
+        require(
+            not any(weight.requires_grad for weight in self.parameters()),
+            f"{type(self).__name__} has weights, so it needs an `unroll` of its own to train them",
+        )
         if stepped is None:
             stepped = self.blank(*first.shape[1:])
             for t in range(first.shape[1]):

@@ -45,6 +45,11 @@ class Cohort:
     def over(self) -> bool:
         return self.trainer.updates == self.trainer.total_updates or bool((self.curves.diverged >= 0).all())
 
+    def memory(self) -> int:
+        """Roughly its peak, in bytes: resuming holds the state three times, and an update its activations."""
+        state = sum(value.nbytes for value in self.trainer.state_dict().values())
+        return 3 * state + 3 * sum(part.nbytes for memory in self.trainer.rollout.stepped for part in memory)
+
     def update(self) -> None:
         before = self.steps
         _seed_torch(*self.seeds, before)

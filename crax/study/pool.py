@@ -24,6 +24,7 @@ _ENVIRONMENT = {
     # glibc would return each update's large tensors to the system, and fault them in again at the next.
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(2**32),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }
 Message = dict[str, Any]
 Inbox = queue.SimpleQueue[tuple[int, Message | None]]  # None ends the n-th worker's messages

@@ -27,6 +27,10 @@ def make_record(
     }
 
 
+def from_other_source(record: dict[str, Any]) -> bool:
+    return bool(record["curve"]["step"]) and record["versions"]["crax_source"] != _versions()["crax_source"]
+
+
 @cache
 def _versions() -> dict[str, str | None]:
     # The digest tells apart checkouts that share a version number.

@@ -1,5 +1,6 @@
 """Runs one job: trains whichever of its seeds have not ended yet."""
 
+import math
 import os
 import sys
 from contextlib import closing, suppress
@@ -10,12 +11,17 @@ import filelock
 import joblib
 
 from crax.errors import CraxError, require
+from crax.files import replacing
 from crax.study import pool, signals
 from crax.study.job import Job, digest, read_unchanged
 from crax.study.progress import Progress
-from crax.study.record import make_record
-from crax.study.store import FAILED, UNFINISHED, replacing
+from crax.study.record import from_other_source, make_record
+from crax.study.store import FAILED, UNFINISHED
 from crax.tracking.launch import following
+
+# On CUDA an update is thousands of small launches, whatever the number of seeds. By estimate, not by
+# measurement, that takes as long as one core needs for about this many seeds.
+CUDA_SEEDS_PER_CORE = 32
 
 
 class Outcome(NamedTuple):
@@ -40,9 +46,9 @@ def run_job(job: Job, at_once: int = 1) -> Outcome:
     return Outcome(job, errors)
 
 
-def choose_device(device: str) -> str:
-    if device == "cpu":
-        return device
+def choose_device(device: str, seeds_per_core: float = math.inf) -> str:
+    if device == "cpu" or (device == "auto" and seeds_per_core < CUDA_SEEDS_PER_CORE):
+        return "cpu"
     with signals.deferred():
         import torch  # slow to import, and otherwise only workers need it
 
@@ -81,13 +87,19 @@ def _train(job: Job, at_once: int) -> list[str]:
             f"{job.title}: {len(job.seeds) - len(seeds)} of {len(job.seeds)} runs have already ended",
             file=sys.stderr,
         )
+    if stale := sum(map(from_other_source, (job.run(seed).read() for seed in job.seeds))):
+        print(
+            f"{job.title}: {stale} stored runs were made by other crax source code, and are kept. "
+            "If you have changed the method, use a new output_dir",
+            file=sys.stderr,
+        )
     if not seeds:
         return []
-    device = choose_device(job.config["device"])
+    cores = max(1, usable_cores() // at_once)
+    device = choose_device(job.config["device"], len(job.seeds) / cores)
     if saved := sum(job.run(seed).checkpoint.exists() for seed in seeds):
         print(f"{job.title}: {saved} of {len(job.seeds)} runs go on from a checkpoint", file=sys.stderr)
-    cores = 1 if device == "cuda" else max(1, usable_cores() // at_once)
-    workers = min(len(seeds), job.config["workers"] or cores)
+    workers = min(len(seeds), job.config["workers"] or (1 if device == "cuda" else cores))
     terminal = at_once == 1 and sys.stderr.isatty()
     with closing(Progress(job.title, seeds, job.config["steps"], terminal)) as progress:
         return pool.train(job, seeds, device, workers, job.log, progress.show)

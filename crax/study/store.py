@@ -7,18 +7,16 @@ import io
 import json
 import os
 import re
-import uuid
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from filelock import BaseFileLock, FileLock
 
 from crax.errors import CraxError, require
+from crax.files import replacing
 
 FORMAT = 1
 UNFINISHED, FINISHED, FAILED = "unfinished", "finished", "failed"
@@ -31,22 +29,6 @@ Arrays = dict[str, np.ndarray]
 
 class Damaged(CraxError):
     """A file that is not what crax wrote."""
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise CraxError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        with suppress(OSError):
-            partial.unlink()
 
 
 @dataclass(frozen=True)

@@ -25,18 +25,22 @@ from crax.study.job import Job
 from crax.study.pool import GRACE_SECONDS
 from crax.study.store import Arrays, Damaged, load_arrays
 
-# On a CPU, more seeds at once are no faster, and take more memory.
-MAX_COHORT = {"cpu": 40, "cuda": 500}
+# The most seeds, and bytes, to train at once. On a CPU, more seeds are no faster.
+MAX_COHORT = {"cpu": (40, 0.8e9), "cuda": (500, 4e9)}
 PROGRESS_SECONDS, RECORD_SECONDS = 0.25, 10
 
 
 class Worker:
     def __init__(self, job: Job, device: str, send: Callable[..., None], stop: threading.Event) -> None:
         self.job, self.device, self.send, self.stop = job, device, send, stop
+        self.warm = False
 
     def train(self) -> None:
         seeds = self.job.seeds
-        shares = -(-len(seeds) // MAX_COHORT[self.device])
+        most, memory = MAX_COHORT[self.device]
+        if len(seeds) > 1:
+            most = max(1, min(most, int(memory / Cohort(self.job, seeds[:1], self.device).memory())))
+        shares = -(-len(seeds) // most)
         for n in range(shares):
             share = seeds[n * len(seeds) // shares : (n + 1) * len(seeds) // shares]
             with ExitStack() as locks:
@@ -90,8 +94,9 @@ class Worker:
                 seeds=cohort.seeds, steps=cohort.steps, latest=cohort.curves.latest_return(), trained=True
             )
 
-        if not self.stop.is_set():
+        if not (self.warm or self.stop.is_set()):
             cohort.update()  # compiles or loads the kernels, which says nothing of the rate
+            self.warm = True
         self.send(seeds=cohort.seeds, steps=cohort.steps)
         checkpoint_seconds = self.job.config["checkpoint_seconds"]
         chores = [

@@ -63,6 +63,18 @@ class GymEnvironment(Environment):
             self._restart(ended)
         _copy(out.token, self._token)
 
+    def export(self) -> Any:
+        return self.problem.make()
+
+    def token(self, action: int | None, observation: Any) -> Sparse:
+        self.lanes[0].observe(observation)
+        self._index[0, 0] = self.spec.n_actions if action is None else action
+        self._encode()
+        return self._token
+
+    def decode(self, action: int) -> Any:
+        return self.problem.actions.decode(action)
+
     def _restart(self, lanes: list[int]) -> None:
         for n in lanes:
             self.lanes[n].reset(int(uniform(self._streams[n // self.shape[1]]).item() * SEEDS))

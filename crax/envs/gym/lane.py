@@ -42,12 +42,15 @@ class Lane:
         any(map(self.step, actions))
         return self.checksum
 
-    def _note(self, observation: Any, reward: Any, terminated: bool) -> None:
+    def observe(self, observation: Any) -> None:
         for path, slot in self._slots:
             part = observation
             for key in path:
                 part = part[key]
             slot[...] = part
+
+    def _note(self, observation: Any, reward: Any, terminated: bool) -> None:
+        self.observe(observation)
         row = self.row
         row[REWARD], row[TERMINAL] = reward, terminated
         self.checksum = crc32(row, self.checksum)  # type: ignore[arg-type]

@@ -30,10 +30,10 @@ _VERSIONED = {"crax", "gymnasium", *sys.stdlib_module_names}
 class GymProblem:
     def __init__(self, id: str, discount: float, kwargs: dict[str, Any]) -> None:
         self.discount = discount
-        self._make = partial(gymnasium.make, id, **{"disable_env_checker": True, **kwargs})
+        self.make = partial(gymnasium.make, id, **{"disable_env_checker": True, **kwargs})
         try:
             _import_popgym(id)
-            env: Any = self._make()
+            env: Any = self.make()
             self.name: str = env.unwrapped.spec.id
             self.actions, self.observations = Actions(env.action_space), Observations(env.observation_space)
             self.sources = _sources(id, env)
@@ -54,7 +54,7 @@ class GymProblem:
     def lanes(self, count: int) -> tuple[list[Lane], Floats]:
         """New copies of the environment, and the rows that they write: [count, observations.size + 2]."""
         rows = np.zeros((count, self.observations.size + 2))
-        return [Lane(self._make(), self.actions, self.observations, row) for row in rows], rows
+        return [Lane(self.make(), self.actions, self.observations, row) for row in rows], rows
 
     def environment(self, population: "Population") -> "Environment":
         from crax.envs.gym.batch import GymEnvironment

@@ -10,7 +10,7 @@ from crax.envs.pomdp_file.header import ITEMS, Header
 from crax.envs.pomdp_file.table import ANY, Table
 from crax.envs.pomdp_file.tokens import PROBABILITY, Range, Tokens
 
-REWARD: Range = (-1e30, 1e30)  # sums of these still fit in float32
+REWARD: Range = (-1e12, 1e12)  # the squares of returns must fit in float32
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,87 @@
+"""A trained agent, to step by hand or to evaluate."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from crax.curves import EPISODE_METRICS
+from crax.envs.base import Environment
+from crax.errors import require
+from crax.ops.categorical import sample
+from crax.population import Population
+from crax.rollout import Rollout, encode
+
+MAX_LANES, WINDOW = 256, 32
+
+
+class Agent:
+    """One seed's encoders and actor, on the CPU.
+
+    `make_env` builds its environment for a population, and `topology` and `learner` hold its weights.
+    """
+
+    def __init__(
+        self, make_env: Callable[[Population], Environment], topology: nn.Module, learner: nn.Module
+    ) -> None:
+        self.topology, self.learner = topology, learner
+        self._make_env, self._env = make_env, make_env(Population([0], lanes=1))
+        self._encoders: Any = topology.encoders
+        self.reset(seed=0)
+
+    def make_env(self) -> Any:
+        """The problem that it was trained on, as a Gymnasium environment."""
+        return self._env.export()
+
+    def reset(self, seed: int | None = None) -> None:
+        """Forgets the history. A seed also restarts the stream that actions are sampled from."""
+        self._memories = [encoder.blank(1) for encoder in self._encoders]
+        self._action: int | None = None
+        if seed is not None:
+            self._stream = Population([seed], lanes=1).stream("actions")
+
+    @torch.no_grad()
+    def act(self, observation: Any, greedy: bool = False) -> Any:
+        """The next action, given the observation that followed the last one, or that began the episode."""
+        token, first = self._env.token(self._action, observation), torch.tensor([[self._action is None]])
+        before, self._memories = self._memories, [encoder.blank(1) for encoder in self._encoders]
+        action = torch.zeros(1, 1, dtype=torch.long)
+        sample(
+            self._actor(greedy)(*encode(self._encoders, before, token, first, self._memories)),
+            self._stream,
+            action,
+        )
+        self._action = int(action)
+        return self._env.decode(self._action)
+
+    def evaluate(self, episodes: int = 1000, greedy: bool = False, seed: int = 0) -> pd.DataFrame:
+        """A row for each episode: its return, discounted_return and episode_length.
+
+        Each lane plays a fixed number of episodes. Taking the first to end would favour short ones.
+        """
+        require(episodes >= 1, f"episodes must be at least 1, not {episodes}")
+        population = Population([seed], lanes=min(episodes, MAX_LANES))
+        env = self._make_env(population)
+        rollout = Rollout(population, env, self._encoders, self._actor(greedy), WINDOW)
+        totals = np.zeros((episodes, len(EPISODE_METRICS)))
+        playing = np.arange(population.lanes)  # the episode in each lane
+        while (playing < episodes).any():
+            window = rollout.collect()
+            for reward, done in zip(window.reward[0].numpy(), window.done[0].numpy(), strict=True):
+                rows, reward = playing[playing < episodes], reward[playing < episodes]
+                weight = env.spec.discount ** totals[rows, -1]
+                totals[rows] += np.column_stack([reward, weight * reward, np.ones(len(rows))])
+                playing += population.lanes * done
+        return pd.DataFrame(totals, columns=list(EPISODE_METRICS)).astype({"episode_length": int})
+
+    def _actor(self, greedy: bool) -> Callable[..., Tensor]:
+        actor: Any = self.learner.actor
+
+        def best(*features: Any) -> Tensor:
+            logits = actor(*features)
+            return torch.full_like(logits, -torch.inf).scatter_(-1, logits.argmax(-1, keepdim=True), 0)
+
+        return best if greedy else actor
