@@ -8,9 +8,9 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from crax.curves import EPISODE_METRICS
 from crax.envs.base import Environment
 from crax.errors import require
+from crax.metrics import EPISODE_METRICS
 from crax.ops.categorical import sample
 from crax.population import Population
 from crax.rollout import Rollout, encode

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 
 from crax.aux_tasks.base import Losses
+from crax.metrics import EPISODE_METRICS
 from crax.ops.kernel import Kernel
 from crax.window import Window
 
 POINTS = 100
-EPISODE_METRICS = ("return", "discounted_return", "episode_length")
 
 
 class Curves:

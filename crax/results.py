@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from crax.errors import require
+from crax.metrics import EPISODE_METRICS
 from crax.study.store import FAILED, FINISHED, UNFINISHED, Arrays, Damaged, Run, find_runs
 
 CONDITION = ["env", "method", "variant"]
-METRICS = ["return", "discounted_return", "episode_length"]
 FINAL_SHARE = 0.05
 _LABELS = [*CONDITION, "seed", "status"]
 
@@ -52,7 +52,7 @@ def read_runs(runs: Sequence[Run]) -> tuple[pd.DataFrame, pd.DataFrame]:
 
     curves = [curves[n] for n in table.index]
     points = table[_LABELS].loc[table.index.repeat([len(curve["step"]) for curve in curves])]
-    for name in dict.fromkeys(["step", *METRICS, *(name for curve in curves for name in curve)]):
+    for name in dict.fromkeys(["step", *EPISODE_METRICS, *(name for curve in curves for name in curve)]):
         column = f"logged_{name}" if name in _LABELS else name
         points[column] = np.concatenate([c[name] if name in c else np.nan * c["step"] for c in curves])
     return table.reset_index(drop=True), points.astype({"step": int}).reset_index(drop=True)

@@ -48,6 +48,11 @@ class POMDP:
         """The row of each outcome: [outcomes]."""
         return np.repeat(np.arange(self.terminal.size), np.diff(self.offsets))
 
+    @cached_property
+    def goes_on(self) -> Bools:
+        """Whether the episode continues after each outcome: [outcomes]."""
+        return ~self.terminal.ravel()[self.row]
+
 
 def check_size(name: str, rows: int, outcomes: int = 0) -> None:
     """Refuses a model past the limits. Call it before allocating the tables."""

@@ -117,7 +117,7 @@ class _Groups:
 def _outcomes(model: POMDP) -> tuple[Ints, Ints, Ints, Ints, Floats]:
     """The (s, a, o, s′, probability) after which the episode goes on, and then the root's."""
     state, action = np.divmod(model.row, model.n_actions)
-    goes_on = np.flatnonzero(~model.terminal.ravel()[model.row])
+    goes_on = np.flatnonzero(model.goes_on)
     first = goes_on[model.start[state[goes_on]] > 0]
     both = np.concatenate([goes_on, first])
     source = np.concatenate([state[goes_on], np.full(len(first), model.n_states)])

@@ -13,6 +13,6 @@ def expected_reward(model: POMDP) -> Floats:
 
 def continuation(model: POMDP) -> csr_array:
     """Pr(s′, and the episode goes on | s, a): [states · actions, states]."""
-    goes_on = ~model.terminal.ravel()[model.row]
+    goes_on = model.goes_on
     entries = model.probability[goes_on], (model.row[goes_on], model.successor[goes_on])
     return csr_array(entries, shape=(model.terminal.size, model.n_states))

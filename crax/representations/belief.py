@@ -30,7 +30,7 @@ class Belief(Representation):
         start_index, start_value = np.zeros(self.entries, int), np.zeros(self.entries, np.float32)
         start_index[slot[starts]], start_value[slot[starts]] = starts, model.start[starts]
         order = np.lexsort((model.observation, model.row))
-        goes_on = order[~model.terminal.ravel()[model.row]]
+        goes_on = order[model.goes_on[order]]
         offsets = np.searchsorted(model.row[goes_on], np.arange(model.terminal.size + 1))
         self.longest = max(1, int(np.diff(offsets).max()))
         tables = (
@@ -59,7 +59,7 @@ def slots(model: POMDP) -> Ints:
     The start states form a group. If states are in one group, so are all their successors under one
     action and observation. Every belief then lies within a group, and a slot is a rank in it.
     """
-    goes_on = ~model.terminal.ravel()[model.row]
+    goes_on = model.goes_on
     state, action = np.divmod(model.row[goes_on], model.n_actions)
     event, successor = action * model.n_observations + model.observation[goes_on], model.successor[goes_on]
     group = np.arange(model.n_states)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -55,6 +56,10 @@ class Job:
 
     def pending(self) -> list[int]:
         return [seed for seed in self.seeds if not self.run(seed).ended()]
+
+
+def split_evenly(seeds: Sequence[int], parts: int) -> list[list[int]]:
+    return [list(seeds[n * len(seeds) // parts : (n + 1) * len(seeds) // parts]) for n in range(parts)]
 
 
 def digest(content: bytes) -> str:

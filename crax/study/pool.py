@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from crax.study import signals
-from crax.study.job import Job
+from crax.study.job import Job, split_evenly
 
 GRACE_SECONDS = 60
 _ENVIRONMENT = {
@@ -54,8 +54,7 @@ def train(
                 for n in range(workers):
                     processes.append(_start(log))
                     threading.Thread(target=_listen, args=(processes[n], n, inbox), daemon=True).start()
-            for n, process in enumerate(processes):
-                share = list(seeds[n * len(seeds) // workers : (n + 1) * len(seeds) // workers])
+            for process, share in zip(processes, split_evenly(seeds, workers), strict=True):
                 _send(process, (replace(job, seeds=share), device, sys.path))
             while running and not received:
                 receive()

@@ -21,7 +21,7 @@ import torch
 
 from crax.errors import CraxError
 from crax.study.cohort import Cohort
-from crax.study.job import Job
+from crax.study.job import Job, split_evenly
 from crax.study.pool import GRACE_SECONDS
 from crax.study.store import Arrays, Damaged, load_arrays
 
@@ -40,9 +40,7 @@ class Worker:
         most, memory = MAX_COHORT[self.device]
         if len(seeds) > 1:
             most = max(1, min(most, int(memory / Cohort(self.job, seeds[:1], self.device).memory())))
-        shares = -(-len(seeds) // most)
-        for n in range(shares):
-            share = seeds[n * len(seeds) // shares : (n + 1) * len(seeds) // shares]
+        for share in split_evenly(seeds, -(-len(seeds) // most)):
             with ExitStack() as locks:
                 # In rising order, so that two commands cannot wait for each other.
                 if all(self._lock(seed, locks) for seed in share):

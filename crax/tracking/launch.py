@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from crax.study.job import Job
-from crax.study.store import FAILED, FINISHED, Run
+from crax.study.store import Run
 from crax.tracking.destination import DISABLED, Destination, requested
 from crax.tracking.entry import seed_entry
 from crax.tracking.slot import LOG, seed_slot
@@ -32,7 +32,7 @@ def following(job: Job) -> Iterator[None]:
 
 
 def _pending(run: Run, destination: Destination) -> bool:
-    return run.status() not in (FINISHED, FAILED) or seed_slot(run).lacks(seed_entry(run), destination)
+    return not run.ended() or seed_slot(run).lacks(seed_entry(run), destination)
 
 
 def _start(runs: list[Run], destination: Destination) -> subprocess.Popen[bytes] | None:

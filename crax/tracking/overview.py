@@ -1,6 +1,5 @@
 """One W&B run for a whole study: the report's curves, table and figure."""
 
-import hashlib
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -8,17 +7,18 @@ from typing import Any
 import pandas as pd
 import wandb
 
-from crax.results import METRICS
+from crax.metrics import EPISODE_METRICS
+from crax.study.job import digest
 from crax.tracking.entry import Entry
 
 
 def overview_entry(report: Path, title: str) -> Entry:
     """Its id is a hash of its numbers, since W&B cannot rewrite a curve when seeds are added."""
     files = report / "curves.csv", report / "summary.csv"
-    digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    hashed = digest(b"".join(file.read_bytes() for file in files))
     curves, summary = (pd.read_csv(file, dtype={"variant": str}).fillna({"variant": ""}) for file in files)
     rows: defaultdict[int, dict[str, Any]] = defaultdict(dict)
-    for point in curves[curves["metric"].isin(METRICS)].to_dict("records"):
+    for point in curves[curves["metric"].isin(EPISODE_METRICS)].to_dict("records"):
         name = "{env} {metric}/{method} {variant}".format(**point).strip()
         rows[point["step"]] |= {f"{name} {key}": point[key] for key in ("mean", "se") if pd.notna(point[key])}
     rows[max(rows, default=0)] |= {
@@ -26,7 +26,7 @@ def overview_entry(report: Path, title: str) -> Entry:
         "figure": wandb.Image(str(report / "curves.png")),
     }
     return Entry(
-        id=f"report_{digest[:12]}",
+        id=f"report_{hashed[:12]}",
         name=f"Report on {title}",
         group=None,
         job_type="report",
