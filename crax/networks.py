@@ -17,6 +17,17 @@ class Size(NamedTuple):
     active: int
 
 
+class Lookup(nn.Parameter):
+    """Weights of which an input reads only a few rows. Optimizers give them a rate of their own."""
+
+
+def input_weights(population: Population, sizes: Sequence[Size], width: int, gain: float) -> nn.Parameter:
+    """[seeds, inputs, width], such that inputs of 1 give outputs with a variance of `gain`."""
+    inputs, active = map(sum, zip(*sizes, strict=True))
+    weights = population.parameter(inputs, width, std=(gain / active) ** 0.5)
+    return Lookup(weights.data) if all(2 * size.active <= size.width for size in sizes) else weights
+
+
 class MLP(nn.Module):
     """One hidden ReLU layer. `sizes` lists the inputs: the dense ones, then at most one that is sparse."""
 
@@ -24,8 +35,7 @@ class MLP(nn.Module):
         self, population: Population, sizes: Sequence[Size], width: int, outputs: int, gain: float
     ) -> None:
         super().__init__()
-        inputs, active = map(sum, zip(*sizes, strict=True))
-        self.hidden = population.parameter(inputs, width, std=(2 / active) ** 0.5)
+        self.hidden = input_weights(population, sizes, width, gain=2)
         self.hidden_bias = population.parameter(width)
         self.output = population.parameter(outputs, width, std=gain / width**0.5)
         self.output_bias = population.parameter(outputs)

@@ -6,7 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from crax.networks import Lookup
 from crax.ops.descent import Rule, descend, norm
+from crax.population import PerSeed
 from crax.tensors import register
 
 
@@ -16,18 +18,22 @@ class Adam(nn.Module):
     def __init__(
         self,
         weights: Sequence[nn.Parameter],
-        lr: float,
+        lr: PerSeed,
         final_lr_fraction: float,
         max_grad_norm: float,
         beta1: float,
         beta2: float,
         eps: float,
         weight_decay: float = 0.0,
+        lookup_lr_factor: float = 1.0,
     ) -> None:
         super().__init__()
         self.weights = list(weights)
-        self.lr, self.final_lr_fraction, self.max_grad_norm = lr, final_lr_fraction, max_grad_norm
+        self.lr = torch.tensor(lr, dtype=torch.float64, device=weights[0].device).expand(len(weights[0]))
+        self.final_lr_fraction, self.max_grad_norm = final_lr_fraction, max_grad_norm
         self.beta1, self.beta2, self.eps, self.weight_decay = beta1, beta2, eps, weight_decay
+        # A row of a look-up moves its layer's output by its own step. A dense layer adds up many steps.
+        self.factors = [lookup_lr_factor if isinstance(weight, Lookup) else 1.0 for weight in weights]
         self.moments = [(torch.zeros_like(weight), torch.zeros_like(weight)) for weight in weights]
         register(self, "moment", self.moments)
         # Replay updates some weights more often than others. On the host, to be read without waiting.
@@ -41,15 +47,16 @@ class Adam(nn.Module):
         counts = self.counts.numpy()
         counts[:, used] += 1
         lr = self.lr * (1 - progress * (1 - self.final_lr_fraction))
-        rules = [
-            Rule(lr * root / mean, self.eps * root, 1 - lr * self.weight_decay, self.beta1, self.beta2)
-            for mean, root in map(self.biases, counts[0, used].tolist())
-        ]
+        rules = [self.rule(self.factors[n], int(counts[0, n])) for n in used]
         weights, means, squares = zip(*((self.weights[n], *self.moments[n]) for n in used), strict=True)
         given = tuple(gradients[weight].contiguous() for weight in weights)  # type: ignore[union-attr]
         length = norm(given)
-        descend(weights, given, means, squares, (self.max_grad_norm / length).clamp(max=1), rules)
+        descend(weights, given, means, squares, (self.max_grad_norm / length).clamp(max=1), lr, rules)
         return length
+
+    def rule(self, factor: float, count: int) -> Rule:
+        mean, root = self.biases(count)
+        return Rule(factor * root / mean, self.eps * root, factor * self.weight_decay, self.beta1, self.beta2)
 
     def biases(self, count: int) -> tuple[float, float]:
         """How far the mean and the root mean square fall short after `count` steps from zero."""

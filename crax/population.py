@@ -9,6 +9,9 @@ from torch import Tensor, nn
 
 from crax.ops.random import normal
 
+# A setting that the trials of a search may vary within one population: a number, or one for each seed.
+PerSeed = float | Sequence[float]
+
 
 class Population:
     """Makes the tensors of a group of independent runs, on one device."""
@@ -33,6 +36,9 @@ class Population:
     def zeros(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
         """[seeds, *shape]"""
         return torch.zeros(len(self.seeds), *shape, dtype=dtype, device=self.device)
+
+    def each(self, setting: PerSeed) -> list[float]:
+        return np.broadcast_to(setting, len(self.seeds)).tolist()
 
     def tensor(self, array: np.typing.ArrayLike, dtype: torch.dtype | None = None) -> Tensor:
         return torch.tensor(array, dtype=dtype, device=self.device)

@@ -110,7 +110,7 @@ def unequal_settings(runs: pd.DataFrame) -> list[str]:
     """The keys in which different methods' runs have no value in common, besides the methods themselves."""
     values: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for run in runs.drop_duplicates("folder").itertuples():
-        for key, value in _flatten(run.settings):
+        for key, value in flatten(run.settings):
             if not key.startswith(("representation", "aux_topology")) or key.endswith(".width"):
                 values[key][run.method].add(str(value))
     return [key for key, own in values.items() if not set.intersection(*own.values())]
@@ -118,7 +118,7 @@ def unequal_settings(runs: pd.DataFrame) -> list[str]:
 
 def _differences(conditions: Sequence[Settings]) -> list[str]:
     """The settings that tell each condition from the rest."""
-    flat = [dict(_flatten(settings)) for settings in conditions]
+    flat = [dict(flatten(settings)) for settings in conditions]
     seen = defaultdict(set)
     for settings in flat:
         for key, value in settings.items():
@@ -131,9 +131,9 @@ def _differences(conditions: Sequence[Settings]) -> list[str]:
     return [", ".join(sorted(parts)) for parts in chosen]
 
 
-def _flatten(settings: Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(settings: Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in settings.items():
         if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{key}.")
+            yield from flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}".removesuffix(".name"), value

@@ -49,15 +49,30 @@ class RAux(Topology):
         return list(self.task.parameters())
 
 
-class CRAux(RAux):
-    """Two encoders, one for each loss. The actor and the critic read both."""
+class AuxOnly(RAux):
+    """One encoder, trained by the auxiliary loss alone. The actor and the critic read it."""
 
     def __init__(self, make_encoder: MakeEncoder, make_task: MakeTask) -> None:
         super().__init__(make_encoder, make_task, weight=1.0)
-        self.encoders.append(make_encoder())  # type: ignore[attr-defined]
 
     def for_rl(self, features: Sequence[Features]) -> Sequence[Features]:
-        return features[0], features[1].detach()  # type: ignore[union-attr]
+        return *features[:-1], features[-1].detach()  # type: ignore[union-attr]
 
     def aux_parameters(self) -> list[nn.Parameter]:
-        return [*self.encoders[1].parameters(), *self.task.parameters()]
+        return [*self.encoders[-1].parameters(), *self.task.parameters()]
+
+
+class CRAux(AuxOnly):
+    """Two encoders, one for each loss. The actor and the critic read both."""
+
+    def __init__(self, make_encoder: MakeEncoder, make_task: MakeTask) -> None:
+        super().__init__(make_encoder, make_task)
+        self.encoders.append(make_encoder())  # type: ignore[attr-defined]
+
+
+class Twin(Topology):
+    """CRAux's two encoders, both trained by the RL loss: its capacity without its task."""
+
+    def __init__(self, make_encoder: MakeEncoder, make_task: MakeTask) -> None:
+        super().__init__(make_encoder, make_task)
+        self.encoders.append(make_encoder())  # type: ignore[attr-defined]

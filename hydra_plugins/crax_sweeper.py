@@ -13,3 +13,10 @@ class BatchedSeeds(basic_sweeper.BasicSweeper):
         from crax.cli.sweep import sweep
 
         return sweep(self, self._parse_config() + arguments)
+
+
+class Tuner(basic_sweeper.BasicSweeper):
+    def sweep(self, arguments: list[str]) -> Any:
+        from crax.cli.tune import tune
+
+        return tune(self, self._parse_config() + arguments)

@@ -4,5 +4,5 @@ defaults:
 
 name: adam
 _target_: crax.optimizers.Adam
-beta1: 0.9
+beta1: 0.7  # less momentum than is usual, as the policy keeps moving the target
 beta2: 0.999

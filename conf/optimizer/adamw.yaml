@@ -4,6 +4,6 @@ defaults:
 
 name: adamw
 _target_: crax.optimizers.Adam
-beta1: 0.9
+beta1: 0.7  # less momentum than is usual, as the policy keeps moving the target
 beta2: 0.999
 weight_decay: 0.01

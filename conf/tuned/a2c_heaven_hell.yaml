@@ -1,5 +1,6 @@
 # @package _global_
 learner:
-  gae_lambda: 0.9
-  entropy_weight: 0.03  # little is needed, as no action is punished before the end
-  final_entropy_weight: 0.002
+  gae_lambda: 0.92
+  entropy_weight: 0.025  # little is needed, as no action is punished before the end
+  final_entropy_weight: 0.001
+  entropy_decay_share: 0.45

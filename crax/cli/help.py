@@ -13,6 +13,7 @@ crax trains agents with memory on partially observable problems.
   crax env=heaven_hell aux_topology=craux                                  one run
   crax -m aux_topology=none,raux,craux 'seed=range(40)' output_dir=study   a sweep
   crax-report study                                                        its curves
+  crax-tune aux_topology=none,craux                                        search their settings
 
 Run the same command again to resume it.
 
@@ -32,20 +33,39 @@ aux_topology    how the auxiliary task trains the representation
   none            it does not: the RL loss alone
   raux            one encoder, trained by both losses (aux_topology.weight)
   craux           two encoders, one for each loss; the policy reads both
+  aux_only        an ablation: one encoder, trained by the auxiliary loss alone
+  twin            an ablation: two encoders, both trained by the RL loss
 aux_task        vae: predict the next observation and reward
 learner         a2c: advantage actor-critic
 optimizer       adam, adamw or rmsprop (optimizer.lr, optimizer.aux_lr)
 +method         sets representation and aux_topology to one of the paper's seven methods:
                 true_belief, react_1, react_2, react_4, gru, gru_raux or gru_craux
-+experiment     a whole study: quickstart, paper or bench
++experiment     a whole study: quickstart, paper, ablations or bench
 
 == Config (key=value) ==
 
 {config}
 docs/configuration.md explains every key. `crax --hydra-help` lists Hydra's own flags."""
 
+TUNE_HELP = """\
+crax-tune searches settings, with the same trials for every method. It takes the overrides of `crax -m`.
 
-def help_text(arguments: Sequence[str]) -> str:
+  crax-tune env=pomdp_file env.path=maze.pomdp aux_topology=none,craux     tune two methods alike
+  crax-tune env=shopping search.trials=32 optimizer.lr=0.003               a key that you set is not searched
+  crax-tune +experiment=paper                                              the paper's 21 cells
+
+It prints the command of each winner. Run the same command again to resume it. Unless you set them,
+seed is 1000 to 1007 and output_dir is multirun_outputs/tuning.
+
+== search (search.key=value) ==
+
+{config}
+docs/tuning.md explains the rounds and the rule."""
+
+
+def help_text(arguments: Sequence[str], config: str = "config") -> str:
     """With the config that any group options among the arguments choose."""
     choices = [text for text in arguments if re.fullmatch(r"\+?\w+=[A-Za-z_]\w*", text)]
+    if config == "tune":
+        return TUNE_HELP.format(config=OmegaConf.to_yaml(compose(choices, config).search))
     return HELP.format(config=OmegaConf.to_yaml(compose(choices)))

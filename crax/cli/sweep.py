@@ -3,6 +3,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from math import prod
@@ -11,7 +12,7 @@ from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
-from omegaconf import open_dict
+from omegaconf import DictConfig, OmegaConf, open_dict
 
 from crax.cli.closing import conclude
 from crax.cli.launch import launch, launcher_kind
@@ -21,16 +22,16 @@ from crax.study.job import Job
 from crax.study.runner import Outcome, announce, choose_device, run_job
 
 MAX_JOBS, MAX_RUNS = 1000, 100_000  # Slurm's arrays hold 1,001 jobs by default
-_TOO_LARGE = (
+TOO_LARGE = (
     f"a sweep may have at most {MAX_JOBS:,} jobs and {MAX_RUNS:,} runs. Split it into several commands"
 )
-_IN_TITLE = ("env", "representation", "aux_topology")
+_IN_TITLE = ("env", "representation", "aux_topology", "+method")
 
 
 def sweep(sweeper: Any, arguments: list[str]) -> list[Outcome]:
     jobs = list(islice(_shares(_conditions(sweeper, arguments)), MAX_JOBS + 1))
     require(bool(jobs), "no job of this sweep means anything")
-    require(len(jobs) <= MAX_JOBS and sum(len(job.seeds) for job in jobs) <= MAX_RUNS, _TOO_LARGE)
+    require(len(jobs) <= MAX_JOBS and sum(len(job.seeds) for job in jobs) <= MAX_RUNS, TOO_LARGE)
     if launcher_kind(sweeper.config.hydra) != "Slurm" and any(job.config["device"] == "cuda" for job in jobs):
         choose_device("cuda")
     outcomes, unfinished = [], []
@@ -45,29 +46,37 @@ def sweep(sweeper: Any, arguments: list[str]) -> list[Outcome]:
     return outcomes
 
 
-def _conditions(sweeper: Any, arguments: list[str]) -> Iterator[Job]:
-    """A job for each combination of the overrides, with all of its seeds."""
+def combinations(sweeper: Any, arguments: list[str]) -> Iterator[tuple[DictConfig, list[str], list[str]]]:
+    """For each combination: its config with all seeds, its overrides, and those that its title must name."""
     loader = sweeper.hydra_context.config_loader
     overrides = OverridesParser.create(config_loader=loader).parse_overrides(arguments)
     seeds = [_gather(override) for override in overrides if override.key_or_group == "seed"][-1:]
     others = {each.get_key_element(): each for each in overrides if each.key_or_group != "seed"}
     swept = {key: override for key, override in others.items() if override.is_discrete_sweep()}
     count = prod(len(list(islice(each.sweep_iterator(), MAX_JOBS + 1))) for each in swept.values())
-    require(count <= MAX_JOBS, _TOO_LARGE)
+    require(count <= MAX_JOBS, TOO_LARGE)
     for combination in sweeper.split_arguments(list(others.values()), None)[0]:
         cfg = loader.load_sweep_config(sweeper.config, combination + seeds)
         with open_dict(cfg):
             del cfg["hydra"]
-        try:
-            job = make_job(cfg)
-        except MeaninglessCombination as reason:
-            print(f"crax: skipping a job: {reason}", file=sys.stderr)
-            continue
-        require(count * len(job.seeds) <= MAX_RUNS, _TOO_LARGE)
+        require(count * (len(cfg.seed) if OmegaConf.is_list(cfg.seed) else 1) <= MAX_RUNS, TOO_LARGE)
         keys = swept.keys() - _IN_TITLE
-        yield replace(
-            job, details=[text for key, text in zip(others, combination, strict=True) if key in keys]
-        )
+        yield cfg, combination, [text for key, text in zip(others, combination, strict=True) if key in keys]
+
+
+@contextmanager
+def meaningful() -> Iterator[None]:
+    """A grid may hold combinations that mean nothing."""
+    try:
+        yield
+    except MeaninglessCombination as reason:
+        print(f"crax: skipping a job: {reason}", file=sys.stderr)
+
+
+def _conditions(sweeper: Any, arguments: list[str]) -> Iterator[Job]:
+    for cfg, _, details in combinations(sweeper, arguments):
+        with meaningful():
+            yield replace(make_job(cfg), details=details)
 
 
 def _shares(conditions: Iterator[Job]) -> Iterator[Job]:

@@ -1,4 +1,4 @@
-"""crax: train one job, or a sweep of them."""
+"""crax trains one job or a sweep of them, and crax-tune searches their settings."""
 
 import os
 import sys
@@ -7,11 +7,26 @@ from pathlib import Path
 from crax.cli.errors import plain_errors
 from crax.study import signals
 
+# As overrides, so that they also replace those of an experiment, whose seeds and folder are for reporting.
+TUNING = ["seed=range(1000,1008)", "output_dir=multirun_outputs/tuning"]
+
 
 def main() -> None:
+    _start("crax", "config")
+
+
+def tune() -> None:
+    first = next(
+        (n for n, text in enumerate(sys.argv) if n and "=" in text and text[0] != "-"), len(sys.argv)
+    )
+    sys.argv[first:first] = TUNING  # Hydra wants all overrides side by side
+    _start("crax-tune", "tune")
+
+
+def _start(command: str, config: str) -> None:
     sys.path.append(str(Path.cwd()))  # for a _target_ in the user's own folder
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise its errors instead of printing them
-    with plain_errors("crax"):
+    with plain_errors(command):
         signals.raise_at_once()
         with signals.deferred():  # these take a second, and an import may swallow an exception
             import hydra
@@ -21,6 +36,6 @@ def main() -> None:
             from crax.config.compose import CONF, check_overrides
         check_overrides(sys.argv[1:])
         if {"--help", "-h"} & set(sys.argv):
-            print(help_text(sys.argv[1:]))
+            print(help_text(sys.argv[1:], config))
         else:
-            hydra.main(str(CONF), "config", version_base="1.3")(single)()
+            hydra.main(str(CONF), config, version_base="1.3")(single)()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import hydra
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import (
     ConfigAttributeError,
     ConfigKeyError,
@@ -23,12 +23,19 @@ _PACKAGE = Path(__file__).parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 CONFIG_ERRORS = (HydraException, OmegaConfBaseException)
 
+
+def _by_memory(values: dict[int, float], *, _root_: DictConfig) -> float:
+    """React-m's tuned value, from the nearest m that was tuned. Hydra picks files by option, not by m."""
+    return values[min(values, key=lambda memory: abs(memory - _root_.representation.memory))]
+
+
 schema.register()
+OmegaConf.register_new_resolver("by_memory", _by_memory)
 
 
-def compose(overrides: Sequence[str]) -> DictConfig:
+def compose(overrides: Sequence[str], name: str = "config") -> DictConfig:
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        return hydra.compose("config", list(overrides))
+        return hydra.compose(name, list(overrides))
 
 
 def check_overrides(overrides: Sequence[str]) -> None:

@@ -21,11 +21,17 @@ MAX_SEEDS = 10_000
 MAX_BATCH, MAX_ACTIVATIONS = 2**18, 2**26
 # Keys that change no number of a run. The seed has its own place in a run's name.
 OPERATIONAL = ("seed", "output_dir", "device", "workers", "seeds_per_job", "checkpoint_seconds", "wandb")
+# Keys that came after the first release, and the values with which they change nothing.
+NEUTRAL = {
+    "representation": {"keep_bias": 0},
+    "learner": {"entropy_decay_share": 1},
+    "optimizer": {"lookup_lr_factor": 1},
+}
 
 
 def make_job(cfg: DictConfig) -> Job:
     config: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
-    _check_keys(cfg, "")
+    check_keys(cfg, "")
     config["steps"] = int(config["steps"])  # users write 2e6
     seeds = check_seeds(config["seed"])
     for group in OPTIONS:
@@ -48,7 +54,7 @@ def make_job(cfg: DictConfig) -> Job:
     )
 
     has_task = _trait(cfg.aux_topology, "has_task", True)
-    if has_task and not _trait(cfg.representation, "learned", True):
+    if _trait(cfg.aux_topology, "trains_encoder", True) and not _trait(cfg.representation, "learned", True):
         raise MeaninglessCombination(
             f"aux_topology={_name(config['aux_topology'])} needs a representation with weights to train, "
             f"and representation={_name(config['representation'])} has none"
@@ -97,7 +103,7 @@ def check_seeds(seed: Any) -> list[int]:
     return sorted(set(seeds))
 
 
-def _check_keys(node: DictConfig, prefix: str) -> None:
+def check_keys(node: DictConfig, prefix: str) -> None:
     schema = OmegaConf.get_type(node)
     if not is_dataclass(schema):
         return
@@ -106,7 +112,7 @@ def _check_keys(node: DictConfig, prefix: str) -> None:
         name = f"{prefix}{key!s}"
         require(key in rules, unknown_key(name, list(rules)))
         if isinstance(value, DictConfig):
-            _check_keys(value, f"{name}.")
+            check_keys(value, f"{name}.")
         elif rule := rules[str(key)]:
             require(rule["holds"](value), f"{name} must be {rule['description']}, not {value}")
 
@@ -124,8 +130,8 @@ def _settings(
 ) -> dict[str, Any]:
     """What determines a run's numbers, and nothing else. Its hash names the run.
 
-    A key added in a later release must be left out here while it has the value that keeps the old
-    behaviour, or stored runs would be trained again. The tests pin the names.
+    A key added in a later release belongs in NEUTRAL, or stored runs would be trained again. The tests
+    pin the names.
     """
     # As a record will hold them, so that the name can be worked out from one.
     settings = json.loads(json.dumps({key: value for key, value in config.items() if key not in OPERATIONAL}))
@@ -137,6 +143,9 @@ def _settings(
     for group in filter(settings.__contains__, OPTIONS):
         component, targets = settings[group], built_in(group)
         component["name"] = _name(component)
+        for key, neutral in NEUTRAL.get(group, {}).items():
+            if component.get(key) == neutral:
+                del component[key]
         if component["_target_"] == targets.get(component["name"]):
             del component["_target_"]  # so that a later release may move it
         elif component["_target_"] not in targets.values():

@@ -88,11 +88,18 @@ class Reactive(Labelled):
 @dataclass
 class GRU(Labelled):
     width: int = between(1, 4096)
+    keep_bias: float = between(0, 100)
 
 
 @dataclass
 class NoAux(Labelled):
     has_task = False
+    trains_encoder = False
+
+
+@dataclass
+class Twin(NoAux):
+    trains_encoder = True
 
 
 @dataclass
@@ -113,6 +120,7 @@ class A2C(Component):
     value_weight: float = not_negative()
     entropy_weight: float = not_negative()
     final_entropy_weight: float = not_negative()
+    entropy_decay_share: float = between(1e-6, 1)
     normalisation_rate: float = between(1e-6, 1)
 
 
@@ -120,6 +128,7 @@ class A2C(Component):
 class Optimizer(Component):
     lr: float = positive()
     aux_lr: float = positive()
+    lookup_lr_factor: float = positive()
     final_lr_fraction: float = between(0, 1)
     max_grad_norm: float = positive()
     eps: float = between(1e-30, 1)
@@ -180,6 +189,19 @@ class Config:
     wandb: Wandb = field(default_factory=Wandb)
 
 
+@dataclass
+class Search:
+    trials: int = between(1, 4096)
+    rounds: list[int] = MISSING
+    keep_one_in: int = between(1, 4096)
+    space: Any = MISSING
+
+
+@dataclass
+class TuneConfig(Config):
+    search: Search = field(default_factory=Search)
+
+
 OPTIONS: dict[str, dict[str, type]] = {
     "env": {
         "heaven_hell": Sized,
@@ -189,7 +211,7 @@ OPTIONS: dict[str, dict[str, type]] = {
         "gymnasium": Gymnasium,
     },
     "representation": {"belief": Belief, "reactive": Reactive, "gru": GRU},
-    "aux_topology": {"none": NoAux, "raux": RAux, "craux": Labelled},
+    "aux_topology": {"none": NoAux, "raux": RAux, "craux": Labelled, "aux_only": Labelled, "twin": Twin},
     "aux_task": {"vae": VAE},
     "learner": {"a2c": A2C},
     "optimizer": {"adam": Adam, "adamw": AdamW, "rmsprop": RMSprop},
@@ -200,6 +222,7 @@ def register() -> None:
     """Schemas get a group of their own, so that Hydra does not list them among the options."""
     store = ConfigStore.instance()
     store.store("schema", Config)
+    store.store("tune", TuneConfig, group="schemas")
     for group, options in OPTIONS.items():
         for option, schema in options.items():
             store.store(option, schema, group=f"schemas/{group}")

@@ -11,7 +11,7 @@ from crax.learners.critic import Critic, RunningRMS
 from crax.learners.returns import advantages
 from crax.networks import MLP, Size
 from crax.ops.categorical import log_prob_and_entropy
-from crax.population import Population, per_seed_mean
+from crax.population import PerSeed, Population, per_seed_mean
 from crax.representations.base import Features
 from crax.window import Window
 
@@ -28,15 +28,19 @@ class A2C(nn.Module):
         spec: Spec,
         sizes: Sequence[Size],
         width: int,
-        gae_lambda: float,
-        value_weight: float,
-        entropy_weight: float,
-        final_entropy_weight: float,
+        gae_lambda: PerSeed,
+        value_weight: PerSeed,
+        entropy_weight: PerSeed,
+        final_entropy_weight: PerSeed,
         normalisation_rate: float,
+        entropy_decay_share: PerSeed = 1.0,
     ) -> None:
         super().__init__()
-        self.spec, self.gae_lambda, self.value_weight = spec, gae_lambda, value_weight
-        self.entropy_weight, self.final_entropy_weight = entropy_weight, final_entropy_weight
+        self.population, self.spec = population, spec
+        self.gae_lambda = population.tensor(gae_lambda, torch.float32).view(-1, 1, 1)
+        self.value_weight = population.tensor(value_weight, torch.float32)
+        schedule = entropy_weight, final_entropy_weight, entropy_decay_share
+        self.schedules = list(zip(*map(population.each, schedule), strict=True))
         self.actor = MLP(population, sizes, width, spec.n_actions, gain=0.01)
         self.critic = Critic(population, sizes, width)
         self.largest_reward = nn.Buffer(population.zeros() + 1e-12)  # seen so far
@@ -77,7 +81,7 @@ class A2C(nn.Module):
             self.advantage_rms.add(advantage)
             spread = self.advantage_rms(FLOOR * unit)
 
-        temperature = self.entropy_weight ** (1 - progress) * self.final_entropy_weight**progress * unit
+        temperature = self.population.tensor([decayed(*own, progress) for own in self.schedules]) * unit
         entropy = per_seed_mean(entropy)
         policy_loss = per_seed_mean(advantage * log_pi) / -spread
         entropy_loss = entropy * (-temperature / spread)
@@ -89,3 +93,9 @@ class A2C(nn.Module):
             "entropy_loss": entropy_loss,
         }
         return policy_loss + entropy_loss + self.value_weight * value_loss, logs
+
+
+def decayed(first: float, last: float, share: float, progress: float) -> float:
+    """Falls geometrically from `first` to `last` over this share of training, and then stays."""
+    done = min(progress / share, 1)
+    return first ** (1 - done) * last**done

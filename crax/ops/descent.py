@@ -12,9 +12,9 @@ from crax.ops.simd import WIDTH, flat, load, total
 
 
 class Rule(NamedTuple):
-    rate: float
+    gain: float  # on the learning rate
     eps: float
-    shrink: float
+    weight_decay: float
     beta1: float
     beta2: float
 
@@ -34,18 +34,21 @@ def descend(
     means: tuple[Tensor, ...],
     squares: tuple[Tensor, ...],
     scale: Tensor,  # [seeds], multiplies the gradients
+    lr: Tensor,  # [seeds], float64
     rules: Sequence[Rule],  # one for each weight
 ) -> None:
-    """Updates both moments, then weight = shrink · weight − rate · mean / (√square + eps)."""
+    """Updates both moments, then weight −= lr · (weight_decay · weight + gain · mean / (√square + eps))."""
     if has_kernel(scale):
-        _descend(weights, gradients, means, squares, scale, np.array(rules))
+        _descend(weights, gradients, means, squares, scale, lr, np.array(rules))
         return
     for weight, gradient, mean, square, rule in zip(weights, gradients, means, squares, rules, strict=True):
-        clipped = gradient * scale.view(-1, *[1] * (weight.ndim - 1))
+        shape = -1, *[1] * (weight.ndim - 1)
+        clipped, rate = gradient * scale.view(shape), lr.view(shape).float()
         mean.lerp_(clipped, 1 - rule.beta1)
         square.lerp_(clipped.square(), 1 - rule.beta2)
         with torch.no_grad():
-            weight.mul_(rule.shrink).addcdiv_(mean, square.sqrt().add_(rule.eps), value=-rule.rate)
+            weight.mul_(1 - rule.weight_decay * rate)
+            weight.addcdiv_(mean * rate, square.sqrt().add_(rule.eps), value=-rule.gain)
 
 
 @Kernel
@@ -62,16 +65,17 @@ def _norm(gradients: Any, out: Any) -> None:
 
 
 @Kernel
-def _descend(weights: Any, gradients: Any, means: Any, squares: Any, scale: Any, rules: Any) -> None:
+def _descend(weights: Any, gradients: Any, means: Any, squares: Any, scale: Any, lr: Any, rules: Any) -> None:
     for n in range(len(weights)):
         weight, gradient, mean, square = weights[n], gradients[n], means[n], squares[n]
         for s in range(len(scale)):
-            _step(flat(weight, s), flat(gradient, s), flat(mean, s), flat(square, s), scale[s], rules[n])
+            w, g, m, v = flat(weight, s), flat(gradient, s), flat(mean, s), flat(square, s)
+            _step(w, g, m, v, scale[s], lr[s], rules[n])
 
 
 @helper
-def _step(w: Any, g: Any, m: Any, v: Any, scale: float, rule: Any) -> None:
-    rate, eps, shrink = np.float32(rule[0]), np.float32(rule[1]), np.float32(rule[2])
+def _step(w: Any, g: Any, m: Any, v: Any, scale: float, lr: float, rule: Any) -> None:
+    rate, eps, shrink = np.float32(lr * rule[0]), np.float32(rule[1]), np.float32(1 - lr * rule[2])
     keep1, take1 = np.float32(rule[3]), np.float32(1 - rule[3])
     keep2, take2 = np.float32(rule[4]), np.float32(1 - rule[4])
     for i in range(len(w)):

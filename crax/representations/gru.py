@@ -1,9 +1,10 @@
 """GRU: a learned summary of the whole history."""
 
+import torch
 from torch import Tensor
 
 from crax.envs.base import Spec
-from crax.networks import Size
+from crax.networks import Size, input_weights
 from crax.ops.gru import GRUWeights, gru_step, gru_unroll
 from crax.ops.sparse import Sparse
 from crax.population import Population
@@ -13,12 +14,16 @@ from crax.representations.base import Memory, Representation
 class GRU(Representation):
     """Its memory is h, and the gates that the backward pass reuses."""
 
-    def __init__(self, population: Population, spec: Spec, width: int) -> None:
+    def __init__(self, population: Population, spec: Spec, width: int, keep_bias: float = 0.0) -> None:
         super().__init__()
         self.population = population
         self.size = Size(width, width)
-        self.input = population.parameter(spec.token_width, 3 * width, std=spec.token_entries**-0.5)
+        self.input = input_weights(
+            population, [Size(spec.token_width, spec.token_entries)], 3 * width, gain=1
+        )
         self.input_bias = population.parameter(3 * width)
+        # Units start with a range of time scales, so that the distant past reaches a loss at all.
+        self.input_bias.data[:, width : 2 * width] = torch.linspace(0, keep_bias, width)
         self.hidden = population.parameter(width, 3 * width, std=width**-0.5)
         self.hidden_bias = population.parameter(3 * width)
         self.weights = GRUWeights(self.input, self.input_bias, self.hidden, self.hidden_bias)

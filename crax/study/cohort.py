@@ -45,6 +45,10 @@ class Cohort:
     def over(self) -> bool:
         return self.trainer.updates == self.trainer.total_updates or bool((self.curves.diverged >= 0).all())
 
+    @property
+    def arrived(self) -> bool:
+        return self.over or self.steps >= self.job.goal
+
     def memory(self) -> int:
         """Roughly its peak, in bytes: resuming holds the state three times, and an update its activations."""
         state = sum(value.nbytes for value in self.trainer.state_dict().values())
@@ -69,9 +73,8 @@ class Cohort:
                 status = FINISHED
                 agent = {k.removeprefix("trainer."): v[n] for k, v in state.items() if k.startswith(_AGENT)}
                 save_arrays(run.agent, agent)
-            run.write(
-                make_record(self.job, seed, status, self.curves.curve(n, self.steps), self.device, error)
-            )
+            curve = self.curves.curve(n, self.steps)
+            run.write(make_record(*self.job.member(seed), status, curve, self.device, error))
             if status != UNFINISHED:
                 run.checkpoint.unlink(missing_ok=True)
 
@@ -83,15 +86,13 @@ class Cohort:
                 save_arrays(self.job.run(seed).checkpoint, own | {"updates": np.array(self.trainer.updates)})
 
     def _build(self, seeds: Sequence[int]) -> Trainer:
-        config = self.job.config
-        if self.job.model:
-            config = config | {"env": config["env"] | {"path": str(self.job.model)}}
         _seed_torch(*seeds, -1)
-        return build(config, seeds, self.device)
+        own = [self.job.member(seed)[1] for seed in seeds]
+        return build(self.job.population_config(seeds), own, self.device)
 
     def _check_state(self) -> None:
         """Refuses at the start what a checkpoint could not hold. A length can match by chance, so try two."""
-        other = [0, 1] if len(self.seeds) == 1 else [0]
+        other = [self.seeds[0]] * (2 if len(self.seeds) == 1 else 1)
         for seeds, trainer in ((self.seeds, self.trainer), (other, self._build(other))):
             for key, value in trainer.state_dict().items():
                 require(

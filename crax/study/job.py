@@ -51,11 +51,30 @@ class Job:
     def log(self) -> Path:
         return self.folder / "workers.log"
 
+    @property
+    def goal(self) -> int:
+        """The step at which this job leaves its runs."""
+        return self.config["steps"]
+
+    def member(self, seed: int) -> tuple["Job", int]:
+        """Whose run an entry of `seeds` stands for. Only a job of several trials has others' runs."""
+        return self, seed
+
+    def population_config(self, seeds: Sequence[int]) -> dict[str, Any]:
+        """What builds a trainer for these entries of `seeds`."""
+        if self.model:
+            return self.config | {"env": self.config["env"] | {"path": str(self.model)}}
+        return self.config
+
     def run(self, seed: int) -> Run:
-        return Run(self.folder / f"seed_{seed}.json")
+        job, own = self.member(seed)
+        return Run(job.folder / f"seed_{own}.json")
+
+    def awaits(self, seed: int) -> bool:
+        return not self.run(seed).ended()
 
     def pending(self) -> list[int]:
-        return [seed for seed in self.seeds if not self.run(seed).ended()]
+        return list(filter(self.awaits, self.seeds))
 
 
 def split_evenly(seeds: Sequence[int], parts: int) -> list[list[int]]:

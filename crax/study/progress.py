@@ -14,7 +14,7 @@ _RATE = "{n_fmt}/{total_fmt} steps, {rate_fmt}, {remaining} left{postfix}"
 
 class Progress:
     def __init__(self, title: str, seeds: Sequence[int], steps: int, terminal: bool) -> None:
-        self.title, self.total = title, len(seeds) * steps
+        self.title, self.goal, self.total = title, steps, len(seeds) * steps
         self.steps = dict.fromkeys(seeds, 0)
         self.returns: dict[int, float] = {}
         self.notices: set[str] = set()
@@ -33,9 +33,10 @@ class Progress:
                 self.notices.add(message["notice"])
                 tqdm.write(f"crax: {message['notice']}", file=sys.stderr)
             return
+        reached = min(message["steps"], self.goal)  # the last window may overshoot
         for seed in message["seeds"]:
-            self.trained += (message["steps"] - self.steps[seed]) * message.get("trained", False)
-            self.steps[seed] = message["steps"]
+            self.trained += (reached - self.steps[seed]) * message.get("trained", False)
+            self.steps[seed] = reached
             if message.get("latest") is not None:
                 self.returns[seed] = message["latest"]
         if not self.trained:

@@ -36,7 +36,7 @@ def run_job(job: Job, at_once: int = 1) -> Outcome:
     """
     try:
         with following(job):
-            errors = _train(job, at_once)
+            errors = _resume(job, at_once)
         records = [job.run(seed).read() for seed in job.seeds]
     except (CraxError, OSError) as error:
         return Outcome(job, [str(error)])
@@ -80,7 +80,7 @@ def usable_cores() -> int:
     return min(joblib.cpu_count(), int(given or sys.maxsize))
 
 
-def _train(job: Job, at_once: int) -> list[str]:
+def _resume(job: Job, at_once: int) -> list[str]:
     seeds = job.pending()
     if len(seeds) < len(job.seeds):
         print(
@@ -93,13 +93,18 @@ def _train(job: Job, at_once: int) -> list[str]:
             "If you have changed the method, use a new output_dir",
             file=sys.stderr,
         )
+    if saved := sum(job.run(seed).checkpoint.exists() for seed in seeds):
+        print(f"{job.title}: {saved} of {len(job.seeds)} runs go on from a checkpoint", file=sys.stderr)
+    return train(job, seeds, at_once)
+
+
+def train(job: Job, seeds: list[int], at_once: int = 1) -> list[str]:
+    """Takes these of the job's seeds to its goal, and returns what went wrong."""
     if not seeds:
         return []
     cores = max(1, usable_cores() // at_once)
     device = choose_device(job.config["device"], len(job.seeds) / cores)
-    if saved := sum(job.run(seed).checkpoint.exists() for seed in seeds):
-        print(f"{job.title}: {saved} of {len(job.seeds)} runs go on from a checkpoint", file=sys.stderr)
     workers = min(len(seeds), job.config["workers"] or (1 if device == "cuda" else cores))
     terminal = at_once == 1 and sys.stderr.isatty()
-    with closing(Progress(job.title, seeds, job.config["steps"], terminal)) as progress:
+    with closing(Progress(job.title, seeds, job.goal, terminal)) as progress:
         return pool.train(job, seeds, device, workers, job.log, progress.show)

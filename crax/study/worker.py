@@ -63,8 +63,8 @@ class Worker:
     def _train_locked(self, seeds: Sequence[int]) -> None:
         """Those that lag are trained up to the next ones' update, and go on with them from there."""
         while not self.stop.is_set():
-            pending = [seed for seed in seeds if not self.job.run(seed).ended()]
-            self.send(seeds=sorted(set(seeds) - set(pending)), steps=self.job.config["steps"])
+            pending = list(filter(self.job.awaits, seeds))
+            self.send(seeds=sorted(set(seeds) - set(pending)), steps=self.job.goal)
             if not pending:
                 return
             self._advance(*self._laggards(pending))
@@ -92,7 +92,7 @@ class Worker:
                 seeds=cohort.seeds, steps=cohort.steps, latest=cohort.curves.latest_return(), trained=True
             )
 
-        if not (self.warm or self.stop.is_set()):
+        if not (self.warm or self.stop.is_set() or cohort.arrived):
             cohort.update()  # compiles or loads the kernels, which says nothing of the rate
             self.warm = True
         self.send(seeds=cohort.seeds, steps=cohort.steps)
@@ -102,7 +102,7 @@ class Worker:
             _Every(checkpoint_seconds, cohort.save_checkpoints),
             _Every(min(RECORD_SECONDS, checkpoint_seconds), cohort.save_records),
         ]
-        while not (cohort.over or cohort.trainer.updates == until or self.stop.is_set()):
+        while not (cohort.arrived or cohort.trainer.updates == until or self.stop.is_set()):
             for chore in chores:
                 chore.poll()
             cohort.update()

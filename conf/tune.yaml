@@ -1,0 +1,12 @@
+# The config of crax-tune: that of crax, and a search.
+defaults:
+  - config
+  - schemas/tune@_here_
+  - search: default
+  - optional search/by_env@search: ${env}
+  - _self_
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    _target_: hydra_plugins.crax_sweeper.Tuner

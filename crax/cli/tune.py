@@ -1,0 +1,53 @@
+"""crax-tune: the same search for every job of a sweep."""
+
+import shlex
+import sys
+from typing import Any
+
+import pandas as pd
+
+from crax.cli.launch import launcher_kind
+from crax.cli.sweep import MAX_RUNS, TOO_LARGE, combinations, meaningful
+from crax.config.job import OPERATIONAL
+from crax.errors import require
+from crax.files import replacing
+from crax.report.tables import csv
+from crax.tuning.search import Search
+
+_NOT_REPEATED = (*OPERATIONAL, "search", "hydra")
+
+
+def tune(sweeper: Any, arguments: list[str]) -> None:
+    require(launcher_kind(sweeper.config.hydra) == "Basic", "a search runs on one machine, with no launcher")
+    searches, runs = [], 0
+    for cfg, overrides, details in combinations(sweeper, arguments):
+        runs += cfg.search.trials * len(cfg.seed)
+        require(runs <= MAX_RUNS, TOO_LARGE)
+        keys = [text.partition("=")[0].lstrip("+") for text in overrides]
+        own = [text for key, text in zip(keys, overrides, strict=True) if _repeated(key)]
+        with meaningful():
+            searches.append((Search.plan(cfg, keys, details), own))
+    require(bool(searches), "no job of this sweep means anything")
+
+    tables = []
+    for search, own in searches:
+        settings = ([f"{key}={value}" for key, value in point.items()] for point in search.points)
+        tables.append(search.run().assign(command=[shlex.join(["crax", *own, *more]) for more in settings]))
+    table, path = pd.concat(tables), searches[0][0].trials[0].output / "trials.csv"
+    with replacing(path) as file:
+        file.write(csv(table[[*table.columns.drop("command"), "command"]]).encode())
+
+    print("\nThe chosen settings. Report them on other seeds than the search's:")
+    print(*table.loc[table["chosen"], "command"], f"\nEvery trial is in {path}", sep="\n")
+    sys.stdout.flush()
+    lost = [
+        search.trials[0].title
+        for (search, _), own in zip(searches, tables, strict=True)
+        if not any(own["chosen"])
+    ]
+    require(not lost, f"no trial both ended an episode and stayed finite in all seeds: {', '.join(lost)}")
+
+
+def _repeated(key: str) -> bool:
+    """Whether an override belongs in the command that trains a chosen trial."""
+    return key.partition(".")[0].partition("/")[0] not in (*_NOT_REPEATED, "experiment")

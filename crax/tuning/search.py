@@ -1,0 +1,72 @@
+"""Searches the settings of one method on one problem."""
+
+from collections.abc import Collection
+from copy import deepcopy
+from dataclasses import dataclass, fields, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from omegaconf import DictConfig, OmegaConf, open_dict
+
+from crax.config.job import check_keys, make_job
+from crax.config.schema import OPTIONS
+from crax.errors import require
+from crax.results import flatten
+from crax.study.job import Job
+from crax.tuning.halving import halve
+from crax.tuning.space import Point, points
+
+
+@dataclass(frozen=True)
+class Search:
+    points: list[Point]
+    trials: list[Job]  # one for each point
+    rounds: list[int]
+    keep_one_in: int
+
+    @classmethod
+    def plan(cls, cfg: DictConfig, fixed: Collection[str], details: list[str]) -> "Search":
+        """Checks every trial, and trains none. The keys in `fixed` stay as they are."""
+        check_keys(cfg.search, "search.")
+        cfg = deepcopy(cfg)
+        with open_dict(cfg):
+            search: Any = OmegaConf.to_container(cfg.pop("search"), resolve=True)
+        rounds = search["rounds"]
+        require(
+            bool(rounds) and all(a < b <= 100 for a, b in pairwise([0, *rounds])),
+            f"search.rounds must be rising percentages from 1 to 100, not {rounds}",
+        )
+        drawn = points(search["space"], search["trials"])
+        keys = [key for key in drawn[0] if key not in fixed and _has(cfg, key)]
+        trials = []
+        for point in drawn:
+            for key in keys:
+                OmegaConf.update(cfg, key, point[key])
+            trials.append(replace(make_job(cfg), details=details))
+        settings = [dict(flatten(trial.settings)) for trial in trials]
+        keys = [key for key in keys if any(key in own for own in settings)]  # aux_lr, say, may be unused
+        require(bool(keys), f"nothing is left to search for {trials[0].title}")
+        drawn = [{key: point[key] for key in keys} for point in drawn]
+        return cls(drawn, trials, rounds, search["keep_one_in"])
+
+    def run(self) -> pd.DataFrame:
+        """A row for each trial: its settings, its score in each round, and whether it was chosen."""
+        winner, scores = halve(self.trials, self.rounds, self.keep_one_in)
+        first, numbers = self.trials[0], np.arange(len(self.trials))
+        labels = {"env": first.env, "method": first.method, "variant": ", ".join(first.details)}
+        chosen = (numbers == winner) & np.isfinite(scores[:, -1])
+        table = pd.DataFrame(labels | {"trial": numbers, "seeds": len(first.seeds), "chosen": chosen})
+        columns = [f"score_at_{percent}%" for percent in self.rounds]
+        return table.join([pd.DataFrame(scores, columns=columns), pd.DataFrame(self.points)])
+
+
+def _has(cfg: DictConfig, key: str) -> bool:
+    """A space serves many methods, so it may name a key of another option than this job's."""
+    if key != "steps" and isinstance(OmegaConf.select(cfg, key), int | float):
+        return True
+    group, _, name = key.partition(".")
+    others = (field.name for schema in OPTIONS.get(group, {}).values() for field in fields(schema))
+    require(name in others, f"search.space names {key}, which is no number that can be searched")
+    return False
