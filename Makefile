@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 SEEDS ?= 40
 
-.PHONY: quickstart figures bench test
+.PHONY: quickstart figures ablations tune redraw bench test
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -25,10 +25,29 @@ figures: .venv/.installed
 	$(BIN)/crax-env rock_sample --solve
 	$(BIN)/crax-report multirun_outputs/paper
 
+ablations: .venv/.installed
+	$(BIN)/crax +experiment=ablations
+	$(BIN)/crax-env rock_sample --solve
+	$(BIN)/crax-report multirun_outputs/ablations
+
+tune: .venv/.installed
+	$(BIN)/crax-tune +experiment=paper
+	cp multirun_outputs/tuning/trials.csv experiments/tuning/
+	$(BIN)/python experiments/tuning/adopt.py experiments/tuning/trials.csv
+
+redraw: .venv/.installed
+	$(BIN)/python experiments/results.py draw
+
 bench: .venv/.installed-bench
 	$(BIN)/python experiments/bench.py $(BENCH)
 
-test: .venv/.installed-dev
+# The report's page is tested in Chromium: the system's, Debian's if we are root, or else Playwright's own.
+.venv/.browser: .venv/.installed-dev
+	command -v chromium || { [ $$(id -u) = 0 ] && apt-get update -qq && apt-get install -qqy chromium; } \
+		|| $(BIN)/playwright install chromium
+	touch $@
+
+test: .venv/.browser
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -30,6 +30,7 @@ device: auto  # auto, cpu or cuda
 workers: null  # processes for each job; null is one for each usable core
 seeds_per_job: null  # splits a sweep's seeds into jobs of this size; null keeps them together
 checkpoint_seconds: 60
+measures: true  # of how far φ behaves like the belief, on a finite POMDP
 wandb:
   mode: auto  # auto (online with a key, else offline), online, offline or disabled
   project: crax

@@ -6,6 +6,8 @@ defaults:
   - optional search/by_env@search: ${env}
   - _self_
 
+measures: false
+
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -10,10 +10,12 @@ from torch import Tensor, nn
 
 from crax.envs.base import Environment
 from crax.errors import require
+from crax.measures.yardstick import Yardstick, as_untrained, obstacle
 from crax.metrics import EPISODE_METRICS
 from crax.ops.categorical import sample
 from crax.population import Population
 from crax.rollout import Rollout, encode
+from crax.topologies import Topology
 
 MAX_LANES, WINDOW = 256, 32
 
@@ -22,14 +24,19 @@ class Agent:
     """One seed's encoders and actor, on the CPU.
 
     `make_env` builds its environment for a population, and `topology` and `learner` hold its weights.
+    `make_untrained` builds the topology as it was before training.
     """
 
     def __init__(
-        self, make_env: Callable[[Population], Environment], topology: nn.Module, learner: nn.Module
+        self,
+        make_env: Callable[[Population], Environment],
+        topology: Topology,
+        learner: nn.Module,
+        make_untrained: Callable[[], Topology],
     ) -> None:
         self.topology, self.learner = topology, learner
         self._make_env, self._env = make_env, make_env(Population([0], lanes=1))
-        self._encoders: Any = topology.encoders
+        self._encoders, self._make_untrained = topology.encoders, make_untrained
         self.reset(seed=0)
 
     def make_env(self) -> Any:
@@ -63,19 +70,35 @@ class Agent:
         Each lane plays a fixed number of episodes. Taking the first to end would favour short ones.
         """
         require(episodes >= 1, f"episodes must be at least 1, not {episodes}")
-        population = Population([seed], lanes=min(episodes, MAX_LANES))
-        env = self._make_env(population)
-        rollout = Rollout(population, env, self._encoders, self._actor(greedy), WINDOW)
+        lanes = min(episodes, MAX_LANES)
+        rollout = self.rollout(lanes, WINDOW, greedy, seed)
         totals = np.zeros((episodes, len(EPISODE_METRICS)))
-        playing = np.arange(population.lanes)  # the episode in each lane
+        playing = np.arange(lanes)  # the episode in each lane
         while (playing < episodes).any():
             window = rollout.collect()
             for reward, done in zip(window.reward[0].numpy(), window.done[0].numpy(), strict=True):
                 rows, reward = playing[playing < episodes], reward[playing < episodes]
-                weight = env.spec.discount ** totals[rows, -1]
+                weight = rollout.env.spec.discount ** totals[rows, -1]
                 totals[rows] += np.column_stack([reward, weight * reward, np.ones(len(rows))])
-                playing += population.lanes * done
+                playing += lanes * done
         return pd.DataFrame(totals, columns=list(EPISODE_METRICS)).astype({"episode_length": int})
+
+    def measure(self) -> pd.Series:
+        """How far its φ behaves like the belief: what training logs of that, under the same names."""
+        yardstick = self.yardstick()
+        (scores,) = yardstick.measure(self.topology, 1)
+        if self.topology.state_dict():
+            scores |= as_untrained(*yardstick.measure(self._make_untrained(), 1))
+        return pd.Series(scores, dtype=float)
+
+    def yardstick(self) -> Yardstick:
+        reason = obstacle(self._env.spec)
+        require(not reason, f"beliefs cannot be measured on this problem, as {reason}")
+        return Yardstick(self._env.spec, self._env.horizon)  # type: ignore[arg-type]
+
+    def rollout(self, lanes: int, length: int, greedy: bool = False, seed: int = 0) -> Rollout:
+        population = Population([seed], lanes)
+        return Rollout(population, self._make_env(population), self._encoders, self._actor(greedy), length)
 
     def _actor(self, greedy: bool) -> Callable[..., Tensor]:
         actor: Any = self.learner.actor

@@ -13,10 +13,12 @@ from crax.config.components import load_problem
 from crax.config.job import built_in
 from crax.config.schema import OPTIONS
 from crax.errors import CraxError, require
+from crax.learners.a2c import A2C
 from crax.population import Population
 from crax.results import CONDITION, read_runs
 from crax.study.job import digest
 from crax.study.store import FINISHED, MODEL_COPY, Run, find_runs, load_arrays
+from crax.topologies import Topology
 
 
 def load_agent(
@@ -40,14 +42,18 @@ def load_agent(
     config = _config(run, record, trust_code)
 
     make_env = partial(build_env, config, load_problem(config["env"]))
-    population = Population([0], lanes=1)
-    topology, learner = build_networks(config, population, make_env(population).spec)
+    spec = make_env(Population([0], lanes=1)).spec
+
+    def networks() -> tuple[Topology, A2C]:
+        return build_networks(config, Population([record["seed"]], lanes=1), spec)
+
+    topology, learner = networks()
     state = {key: torch.from_numpy(value[None]) for key, value in load_arrays(run.agent).items()}
     try:
         torch.nn.ModuleDict({"topology": topology, "learner": learner}).load_state_dict(state)
     except RuntimeError as error:
         raise CraxError(f"{run.agent} does not fit the networks that its settings describe") from error
-    return Agent(make_env, topology, learner)
+    return Agent(make_env, topology, learner, lambda: networks()[0])
 
 
 def _choose(folder: Path, labels: dict[str, Any]) -> Run:
@@ -79,7 +85,8 @@ def _config(run: Run, record: dict[str, Any], trust_code: bool) -> dict[str, Any
         foreign.append(gym_id)
     require(
         trust_code or not foreign,
-        f"{run.path} needs to import {', '.join(foreign)}. To allow that, pass trust_code=True",
+        f"{run.path} needs to import {', '.join(foreign)}. "
+        "To allow that, pass trust_code=True, or --trust-code to crax-report",
     )
     if "sha256" in settings["env"]:
         config["env"]["path"] = str(copy := run.path.parent / MODEL_COPY)

@@ -1,3 +1,28 @@
-"""What is logged of every episode. Apart from `curves`, so that reading results needs no torch."""
+"""The names of what is logged. Apart from `curves`, so that reading results needs no torch."""
+
+import re
+from collections.abc import Sequence
 
 EPISODE_METRICS = ("return", "discounted_return", "episode_length")
+
+# The measures of φ. Those of one encoder among several end in its role, such as hidden_r2_aux.
+PROBES = ("belief_r2", "hidden_r2")
+OF_ENCODERS = (*PROBES, "together", "apart")
+OF_PREDICTOR = ("predictor_kl", "predictor_kl_error")
+UNTRAINED = "_untrained"
+
+
+def measure_names(roles: Sequence[str]) -> list[str]:
+    return [*OF_ENCODERS, *OF_PREDICTOR, *(f"{name}_{role}" for role in roles for name in OF_ENCODERS)]
+
+
+def split_measure(metric: str) -> tuple[str, str, bool] | None:
+    """hidden_r2_aux_untrained → ("hidden_r2", "aux", True). None for any other metric."""
+    if metric in OF_PREDICTOR:
+        return metric, "", False
+    match = re.fullmatch(rf"({'|'.join(OF_ENCODERS)})(?:_(\w+?))??({UNTRAINED})?", metric)
+    return match and (match[1], match[2] or "", bool(match[3]))
+
+
+def is_measure(metric: str) -> bool:
+    return bool(split_measure(metric))

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,12 @@ import pandas as pd
 
 from crax.errors import require
 from crax.metrics import EPISODE_METRICS
+from crax.study.settings import Settings, flatten, with_neutral
 from crax.study.store import FAILED, FINISHED, UNFINISHED, Arrays, Damaged, Run, find_runs
 
 CONDITION = ["env", "method", "variant"]
 FINAL_SHARE = 0.05
 _LABELS = [*CONDITION, "seed", "status"]
-
-Settings = dict[str, Any]
 
 
 def load_results(*folders: str | os.PathLike[str]) -> pd.DataFrame:
@@ -41,10 +40,11 @@ def read_runs(runs: Sequence[Run]) -> tuple[pd.DataFrame, pd.DataFrame]:
         row, curve = _read(run)
         own = settings.setdefault(row["folder"], row["settings"])
         require(own == row["settings"], f"{run.path} has other settings than the runs beside it")
-        rows.append(row | {"settings": own})
+        rows.append(row)
         curves.append(curve)
 
-    table = pd.DataFrame(rows)
+    complete = {folder: with_neutral(own) for folder, own in settings.items()}
+    table = pd.DataFrame([row | {"settings": complete[row["folder"]]} for row in rows])
     table = table.join(_tell_apart(table.drop_duplicates("folder").set_index("folder")), on="folder")
     if twins := [str(runs[n].path) for n in table.index[table.duplicated([*CONDITION, "seed"], keep=False)]]:
         raise Damaged(f"some of these are copies of one run under different names: {', '.join(twins)}")
@@ -129,11 +129,3 @@ def _differences(conditions: Sequence[Settings]) -> list[str]:
     common = frozenset.intersection(*exact)
     chosen = short if len(set(short)) == len(set(exact)) else [parts - common for parts in exact]
     return [", ".join(sorted(parts)) for parts in chosen]
-
-
-def flatten(settings: Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in settings.items():
-        if isinstance(value, dict):
-            yield from flatten(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}".removesuffix(".name"), value

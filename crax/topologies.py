@@ -16,6 +16,8 @@ MakeTask = Callable[[Size], AuxTask]
 class Topology(nn.Module):
     """The RL loss alone, on one encoder. Subclasses add the auxiliary task."""
 
+    roles: tuple[str, ...] = ()  # names for the encoders, where there are several
+
     def __init__(self, make_encoder: MakeEncoder, make_task: MakeTask) -> None:
         super().__init__()
         self.encoders: Sequence[Representation] = nn.ModuleList([make_encoder()])  # type: ignore[assignment]
@@ -65,6 +67,8 @@ class AuxOnly(RAux):
 class CRAux(AuxOnly):
     """Two encoders, one for each loss. The actor and the critic read both."""
 
+    roles = ("rl", "aux")
+
     def __init__(self, make_encoder: MakeEncoder, make_task: MakeTask) -> None:
         super().__init__(make_encoder, make_task)
         self.encoders.append(make_encoder())  # type: ignore[attr-defined]
@@ -72,6 +76,8 @@ class CRAux(AuxOnly):
 
 class Twin(Topology):
     """CRAux's two encoders, both trained by the RL loss: its capacity without its task."""
+
+    roles = ("first", "second")
 
     def __init__(self, make_encoder: MakeEncoder, make_task: MakeTask) -> None:
         super().__init__(make_encoder, make_task)

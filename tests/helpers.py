@@ -18,7 +18,7 @@ METHODS = {
     "GRU-CRAux": ["representation.width=11", "aux_topology=craux"],
 }
 CRAX = [sys.executable, "-m", "crax"]
-QUIET = ["wandb.mode=disabled", "device=cpu"]
+QUIET = ["wandb.mode=disabled", "device=cpu", "measures=false"]
 
 
 def job(*overrides):

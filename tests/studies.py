@@ -46,12 +46,13 @@ def own_job(*overrides, **keys):
     return study
 
 
-def train(study, stop_after=None):
+def train(study, stop_after=None, announced=False):
     """Does a worker's part in this process, up to its `stop_after`-th update. Returns its notices."""
     stop, notices, start = threading.Event(), [], len(updates())
     if stop_after:
         stop.is_set = lambda: len(updates()) - start >= stop_after
-    announce(study)
+    if not announced:
+        announce(study)
     torch.set_flush_denormal(True)
     try:
         Worker(study, "cpu", lambda notice=None, **_: notices.append(notice), stop).train()

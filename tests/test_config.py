@@ -74,7 +74,7 @@ def test_a_file_with_no_end_no_discount_and_hundreds_of_rewards_of_any_scale(tmp
 
 def test_an_override_wins_over_a_tuned_default():
     tuned = compose(["env=rock_sample", "representation=belief"])
-    assert tuned.optimizer.lr != compose([]).optimizer.lr
+    assert tuned.optimizer.lr != compose(["env=pomdp_file"]).optimizer.lr
     assert compose(["env=rock_sample", "representation=belief", "optimizer.lr=0.5"]).optimizer.lr == 0.5
 
 

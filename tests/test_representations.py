@@ -15,7 +15,7 @@ from crax.errors import CraxError
 from crax.ops.sparse import Sparse
 from crax.planning import random_policy
 from crax.representations.base import Representation
-from crax.representations.belief import slots
+from crax.representations.belief import groups, slots
 from crax.representations.gru import GRU
 
 
@@ -81,7 +81,7 @@ def test_the_filter_equals_brute_force_bayes(backend, monkeypatch, model):
     ("model", "most"), [(heaven_hell(3), 2), (shopping(5), 25), (rock_sample(5, 6, 2), 63)]
 )
 def test_beliefs_hold_only_the_states_that_can_be_in_doubt(model, most):
-    assert slots(model).max() + 1 == most
+    assert slots(groups(model)).max() + 1 == most
 
 
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: model.name)

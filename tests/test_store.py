@@ -19,6 +19,7 @@ from crax.errors import CraxError
 from crax.files import replacing
 from crax.study.cohort import Cohort
 from crax.study.runner import announce, run_job
+from crax.study.settings import NEUTRAL
 from crax.study.store import Damaged, find_runs, load_arrays, save_arrays
 from crax.study.worker import MAX_COHORT
 
@@ -38,6 +39,7 @@ def stored_overrides(*without):
         yield from (
             (f"{key}.{k}={v}" for k, v in value.items()) if isinstance(value, dict) else [f"{key}={value}"]
         )
+    yield from (f"{group}.{key}={value}" for group, _, key, value in NEUTRAL if group not in without)
 
 
 def test_the_stored_study_loads():

@@ -11,6 +11,7 @@ learner:
 aux_task:
   width: 64
   latent: 8
+measures: false
 output_dir: multirun_outputs/bench
 wandb:
   mode: disabled

@@ -1,6 +1,6 @@
 """The interface of an auxiliary task."""
 
-from torch import Tensor, nn
+from torch import Generator, Tensor, nn
 
 from crax.window import Window
 
@@ -11,3 +11,10 @@ class AuxTask(nn.Module):
     def forward(self, x: Tensor, window: Window) -> Losses:
         """Given x = φ(h) [seeds, time, lanes, width]: "aux_loss" to minimise, and anything else to log."""
         raise NotImplementedError
+
+    def log_likelihood(self, x: Tensor, window: Window, generator: Generator) -> Tensor | None:
+        """For the measures: the log of an unbiased estimate of Pr(o, r | h, a), [seeds, time, lanes].
+
+        Noise comes from `generator`, and is shared by the seeds. None if the task predicts no such thing.
+        """
+        return None

@@ -14,8 +14,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         from crax.report.wording import printed
 
         report = analyse(options.folders, options.metric)
-        out = save(report, options.output)
-        print(f"{printed(report)}\n\nThe figures and tables are in {out}. Start with {out / 'curves.png'}")
+        out = save(report, options.output, options.trust_code)
+        print(f"{printed(report)}\n\nThe figures and tables are in {out}. Start with {out / 'index.html'}")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -27,4 +27,5 @@ def _parser() -> argparse.ArgumentParser:
     add("folders", metavar="DIR", nargs="+", type=Path, help="the output_dir of a study")
     add("-o", "--output", type=Path, help="the folder to write in (default: report/ in the first DIR)")
     add("--metric", help="what to draw and tabulate, such as return (default: discounted_return)")
+    add("--trust-code", action="store_true", help="import the runs' own components, to show their agents")
     return parser

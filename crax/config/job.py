@@ -16,17 +16,21 @@ from crax.config.sources import target_files, with_imports
 from crax.envs.pomdp import POMDP
 from crax.errors import MeaninglessCombination, require
 from crax.study.job import Job, digest
+from crax.study.settings import without_neutral
 
 MAX_SEEDS = 10_000
 MAX_BATCH, MAX_ACTIVATIONS = 2**18, 2**26
 # Keys that change no number of a run. The seed has its own place in a run's name.
-OPERATIONAL = ("seed", "output_dir", "device", "workers", "seeds_per_job", "checkpoint_seconds", "wandb")
-# Keys that came after the first release, and the values with which they change nothing.
-NEUTRAL = {
-    "representation": {"keep_bias": 0},
-    "learner": {"entropy_decay_share": 1},
-    "optimizer": {"lookup_lr_factor": 1},
-}
+OPERATIONAL = (
+    "seed",
+    "output_dir",
+    "device",
+    "workers",
+    "seeds_per_job",
+    "checkpoint_seconds",
+    "measures",
+    "wandb",
+)
 
 
 def make_job(cfg: DictConfig) -> Job:
@@ -130,8 +134,8 @@ def _settings(
 ) -> dict[str, Any]:
     """What determines a run's numbers, and nothing else. Its hash names the run.
 
-    A key added in a later release belongs in NEUTRAL, or stored runs would be trained again. The tests
-    pin the names.
+    A key added in a later release belongs in `study.settings.NEUTRAL`, or stored runs would be trained
+    again. The tests pin the names.
     """
     # As a record will hold them, so that the name can be worked out from one.
     settings = json.loads(json.dumps({key: value for key, value in config.items() if key not in OPERATIONAL}))
@@ -143,14 +147,11 @@ def _settings(
     for group in filter(settings.__contains__, OPTIONS):
         component, targets = settings[group], built_in(group)
         component["name"] = _name(component)
-        for key, neutral in NEUTRAL.get(group, {}).items():
-            if component.get(key) == neutral:
-                del component[key]
         if component["_target_"] == targets.get(component["name"]):
             del component["_target_"]  # so that a later release may move it
         elif component["_target_"] not in targets.values():
             component["source"] = digest("".join(digests(target_files(component["_target_"]))).encode())
-    return settings
+    return without_neutral(settings)
 
 
 @cache

@@ -186,6 +186,7 @@ class Config:
     workers: int | None = between(1, 1024)
     seeds_per_job: int | None = between(1, 10**4)
     checkpoint_seconds: float = not_negative()
+    measures: bool = MISSING
     wandb: Wandb = field(default_factory=Wandb)
 
 

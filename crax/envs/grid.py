@@ -2,9 +2,15 @@
 
 import numpy as np
 
+from crax.envs.legend import Cell
 from crax.envs.pomdp import Ints
 
 NORTH, SOUTH, EAST, WEST, STAY = (0, 1), (0, -1), (1, 0), (-1, 0), (0, 0)
+COMPASS = {NORTH: "north", SOUTH: "south", EAST: "east", WEST: "west"}
+
+
+def square(size: int) -> list[Cell]:
+    return [divmod(cell, size) for cell in range(size * size)]
 
 
 def move(cell: Ints, directions: list[tuple[int, int]], size: int) -> Ints:

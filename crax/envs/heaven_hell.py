@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from crax.envs.grid import EAST, NORTH, SOUTH, WEST
+from crax.envs.grid import COMPASS, EAST, NORTH, SOUTH, WEST
+from crax.envs.legend import Legend, Variable, place
 from crax.envs.pomdp import POMDP, check_size, deterministic
 from crax.errors import require
 
@@ -28,6 +29,13 @@ def heaven_hell(size: int) -> POMDP:
     payoff = np.where(side == 0, 1, -1) * (left.astype(int) - right)
     reward = np.repeat(payoff[:, None], len(ACTIONS), axis=1).astype(float)
     signal = np.broadcast_to((cell + side * priest)[:, None, None], (*reward.shape, 1))
+
+    def legend() -> Legend:
+        agent, exits = place("Agent", cell, list(cell_at)), [(-size, size), (size, size)]
+        seen = [*(f"at {label}" for label in agent.labels[:-1]), "heaven is west", "heaven is east"]
+        heaven = Variable("Heaven", side, ["west", "east"], exits)
+        return Legend([COMPASS[action] for action in ACTIONS], seen, variables=[agent, heaven])
+
     return deterministic(
         name,
         n_observations=cells + 1,
@@ -38,4 +46,5 @@ def heaven_hell(size: int) -> POMDP:
         terminal=reward != 0,
         signal=signal,
         likelihood=np.ones(signal.shape),
+        legend=legend,
     )

@@ -1,11 +1,13 @@
 """A finite POMDP as one sparse table of outcomes."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from crax.envs.legend import Legend
 from crax.errors import require
 
 MAX_ROWS = 5_000_000
@@ -34,6 +36,7 @@ class POMDP:
     observation: Ints  # [outcomes]
     reward: Floats  # [outcomes]
     probability: Floats  # [outcomes]
+    legend: Callable[[], Legend] = field(default=Legend)  # made on demand, as a large model has many names
 
     @property
     def n_states(self) -> int:
@@ -71,6 +74,7 @@ def deterministic(
     terminal: Bools,  # [states, actions]
     signal: Ints,  # [next states, actions, k]: the observations that can follow, in rising order
     likelihood: Floats,  # [next states, actions, k]: their probabilities
+    legend: Callable[[], Legend] = Legend,
 ) -> POMDP:
     """A model whose moves are certain. A terminal row draws s′ from the start distribution."""
     starts, ends = np.flatnonzero(start), terminal.ravel()
@@ -96,4 +100,5 @@ def deterministic(
         observation=signal[following[branch], action[branch], k],
         reward=reward.ravel()[row[branch]].astype(np.float64),
         probability=probability[branch, k],
+        legend=legend,
     )

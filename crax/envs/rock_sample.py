@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from crax.envs.grid import EAST, NORTH, SOUTH, STAY, WEST, move
+from crax.envs.grid import COMPASS, EAST, NORTH, SOUTH, STAY, WEST, move, square
+from crax.envs.legend import Legend, Variable, place
 from crax.envs.pomdp import POMDP, Ints, check_size, deterministic
 from crax.errors import require
 
@@ -53,6 +54,18 @@ def rock_sample(size: int, rocks: int | list[list[int]], version: int) -> POMDP:
     signal[:, :FIRST_CHECK, 0], likelihood[:, :FIRST_CHECK, 0] = cell[:, None] if version else 0, 1
     signal[:, FIRST_CHECK:] = good, good + 1
     likelihood[:, FIRST_CHECK:] = np.stack([looks_good, 1 - looks_good], axis=-1)
+
+    def legend() -> Legend:
+        actions = [*(COMPASS[way] for way in MOVES), "sample", *(f"check rock {n + 1}" for n in range(k))]
+        seen = [f"at {where}" for where in square(size)] if version else ["nothing"]
+        qualities = [
+            Variable(f"Rock {n + 1}", bits // rock_bit[n] % 2, ["bad", "good"], [None, (x, y)])
+            for n, (x, y) in enumerate(places.tolist())
+        ]
+        return Legend(
+            actions, [*seen, "good", "bad"], variables=[place("Agent", cell, square(size)), *qualities]
+        )
+
     return deterministic(
         name,
         n_observations=good + 2,
@@ -63,6 +76,7 @@ def rock_sample(size: int, rocks: int | list[list[int]], version: int) -> POMDP:
         terminal=terminal,
         signal=signal,
         likelihood=likelihood,
+        legend=legend,
     )
 
 

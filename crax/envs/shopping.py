@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from crax.envs.grid import EAST, NORTH, SOUTH, STAY, WEST, move
+from crax.envs.grid import EAST, NORTH, SOUTH, STAY, WEST, move, square
+from crax.envs.legend import Legend, place
 from crax.envs.pomdp import POMDP, check_size, deterministic
 from crax.errors import require
 
-ACTIONS = [STAY, WEST, EAST, NORTH, SOUTH, STAY]  # query, left, right, up, down, buy
+ACTIONS = [STAY, WEST, EAST, NORTH, SOUTH, STAY]
+NAMES = ["query", "left", "right", "up", "down", "buy"]
 QUERY, BUY = 0, 5
 
 
@@ -23,6 +25,12 @@ def shopping(size: int) -> POMDP:
     reward[:, BUY] = np.where(agent == item, 10, -5)
     signal = np.tile(agent[:, None, None], (1, len(ACTIONS), 1))
     signal[:, QUERY, 0] = cells + item
+
+    def legend() -> Legend:
+        parts = place("Agent", agent, square(size)), place("Item", item, square(size))
+        seen = [f"{what} {cell}" for what in ("at", "item at") for cell in square(size)]
+        return Legend(NAMES, seen, variables=parts)
+
     return deterministic(
         name,
         n_observations=2 * cells,
@@ -33,4 +41,5 @@ def shopping(size: int) -> POMDP:
         terminal=reward > 0,
         signal=signal,
         likelihood=np.ones(signal.shape),
+        legend=legend,
     )

@@ -20,6 +20,7 @@ class Report:
     metric: str  # that the main figure and the statistics are about
     metrics: list[str]  # all that were logged
     runs: pd.DataFrame  # a row for each run, with its final score
+    points: pd.DataFrame  # a row for each run and step
     curves: pd.DataFrame  # a row for each condition, metric and step
     summary: pd.DataFrame  # a row for each condition
     comparisons: pd.DataFrame  # a row for each ordered pair of conditions on one problem
@@ -38,4 +39,5 @@ def analyse(folders: Sequence[Path], metric: str | None = None) -> Report:
     problems = runs.groupby("problem") if metric == OPTIMUM_METRIC else []
     optima = {problem: optimum for problem, group in problems if (optimum := find_optimum(group))}
     summary = summarise(runs, chosen, metric, optima)
-    return Report(folders, metric, logged, runs, mean_curves(points), summary, compare(runs, metric), optima)
+    tables = runs, points, mean_curves(points), summary, compare(runs, metric)
+    return Report(list(map(Path, folders)), metric, logged, *tables, optima)

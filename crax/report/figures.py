@@ -1,14 +1,18 @@
-"""The report's two figures."""
+"""The report's figures."""
 
 import textwrap
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from itertools import cycle
 
 import matplotlib.style
 import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
+from crax.metrics import UNTRAINED, is_measure, split_measure
 from crax.report import panels
 from crax.report.contents import Report
 from crax.report.looks import choose_looks
@@ -16,6 +20,8 @@ from crax.report.sheet import Sheet, stretch
 from crax.report.wording import FINAL, summary_cells
 
 CURVES_HEIGHT, DIAGNOSTIC_HEIGHT, LINE_HEIGHT = 2.0, 1.15, 0.125  # inches
+MEASURES = ("hidden_r2", "belief_r2", "together", "apart", "predictor_kl")
+ROLE_DASHES = [(1, 1.2), (4, 1.5), (5, 1.2, 1, 1.2)]
 SCORES_SHARE = 0.62  # of a panel's width. Their values are written in the rest.
 
 
@@ -55,13 +61,35 @@ def main_figure(report: Report) -> Figure:
 
 
 def diagnostics_figure(report: Report) -> Figure:
-    """A row for each metric that the main figure does not show."""
-    metrics = [metric for metric in report.metrics if metric != report.metric]
+    """A row for each metric that the other figures do not show."""
+    metrics = [metric for metric in report.metrics if metric != report.metric and not is_measure(metric)]
     sheet = Sheet(report, [DIAGNOSTIC_HEIGHT] * len(metrics))
     for problem, stack in sheet.columns():
         for axes, metric in zip(stack, metrics, strict=True):
             sheet.draw_curves(axes, problem, metric)
     return sheet.finish()
+
+
+def measures_figure(report: Report, measures: Sequence[str] = MEASURES) -> Figure:
+    """The measures of φ below the return, on a logarithmic axis, which shows what rises first."""
+    metrics = [
+        report.metric,
+        *(name for name in measures if name in report.metrics and name != report.metric),
+    ]
+    roles = dict.fromkeys(parts[1] for parts in map(split_measure, report.metrics) if parts and parts[1])
+    styles = {role: {"dashes": dashes, "linewidth": 0.9} for role, dashes in zip(roles, cycle(ROLE_DASHES))}
+    untrained = {"marker": "<", "markersize": 4, "linestyle": "", "markevery": [0], "clip_on": False}
+    sheet = Sheet(report, [DIAGNOSTIC_HEIGHT] * len(metrics))
+    for problem, stack in sheet.columns():
+        for axes, metric in zip(stack, metrics, strict=True):
+            sheet.draw_curves(axes, problem, metric)
+            for role, style in styles.items():
+                sheet.draw_means(axes, problem, f"{metric}_{role}", style)
+            sheet.draw_means(axes, problem, metric + UNTRAINED, untrained)
+            panels.use_log_steps(axes)
+    keys = [(Line2D([], [], color="0.3", **style), f"{role} encoder alone") for role, style in styles.items()]
+    keys.append((Line2D([], [], color="0.3", **untrained | {"markevery": None}), "Untrained"))
+    return sheet.finish(more_keys=keys)
 
 
 def _scores(report: Report) -> pd.DataFrame:

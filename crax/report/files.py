@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from crax.files import replacing
-from crax.report import figures, tables
+from crax.metrics import is_measure
+from crax.report import figures, page, tables
 from crax.report.contents import Report
 
 
-def save(report: Report, out: Path | None = None) -> Path:
-    out = Path(out or Path(report.folders[0]) / "report")
+def save(report: Report, out: Path | None = None, trust_code: bool = False) -> Path:
+    out = Path(out or report.folders[0] / "report")
     out.mkdir(parents=True, exist_ok=True)
     texts = {
         "summary.csv": tables.csv(report.summary),
@@ -22,11 +23,16 @@ def save(report: Report, out: Path | None = None) -> Path:
             file.write(text.encode())
     with figures.theme():
         main = figures.main_figure(report)
-        for name, figure, dpi in (
-            ("curves.png", main, 200),
-            ("curves.pdf", main, 200),
-            ("diagnostics.png", figures.diagnostics_figure(report), 110),
-        ):
+        pictures = {
+            "curves.png": (main, 200),
+            "curves.pdf": (main, 200),
+            "diagnostics.png": (figures.diagnostics_figure(report), 110),
+        }
+        if any(map(is_measure, report.metrics)):
+            pictures["measures.png"] = figures.measures_figure(report), 160
+        for name, (figure, dpi) in pictures.items():
             with replacing(out / name) as file:
                 figure.savefig(file, format=name.rpartition(".")[2], dpi=dpi)
+    with replacing(out / "index.html") as file:
+        file.write(page.html(report, trust_code).encode())
     return out

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, LogLocator
 
 from crax.report.looks import Look
 from crax.report.optima import EXACT, USABLE, Optimum
@@ -54,6 +54,15 @@ def draw_curves(
     for n, stopped in runs[runs["status"].isin(list(STOP_MARKERS))].groupby("look"):
         if len(curve := curves[curves["look"] == n]):
             _mark_stops(axes, curve, stopped, looks[n].colour)
+
+
+def use_log_steps(axes: Axes) -> None:
+    """From a run's first point, which lies at a hundredth of its steps."""
+    last = axes.get_xlim()[1]
+    axes.set(xscale="log", xlim=(last / 100, last))
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.minorticks_off()
 
 
 def draw_scores(axes: Axes, scores: pd.DataFrame, optimum: Optimum | None) -> None:

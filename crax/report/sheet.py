@@ -6,6 +6,7 @@ Panels are placed in inches. Matplotlib's layout engines take several times as l
 import math
 import textwrap
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -66,12 +67,25 @@ class Sheet:
         panels.draw_curves(axes, curves, conditions.merge(runs), looks, self.markers)
         axes.set(xlabel="Environment steps", ylabel=textwrap.fill(metric_title(metric), 24))
 
-    def finish(self, notes: Sequence[str] = (), optima: Sequence[Optimum] = ()) -> Figure:
+    def draw_means(self, axes: Axes, problem: str, metric: str, style: dict[str, Any]) -> None:
+        """Bare lines in the methods' colours, over a panel of curves."""
+        summary, curves = self.report.summary, self.report.curves
+        own = summary.loc[summary["problem"] == problem, CONDITION].merge(curves[curves["metric"] == metric])
+        for key, curve in own.groupby(["method", "variant"]):
+            axes.plot(curve["step"], curve["mean"], color=self.looks[key].colour, **style)
+
+    def finish(
+        self,
+        notes: Sequence[str] = (),
+        optima: Sequence[Optimum] = (),
+        more_keys: Sequence[tuple[Artist, str]] = (),
+    ) -> Figure:
         keys: list[tuple[Artist, str]] = []
         for look in self.looks.values():
             marker = look.marker if self.markers else ""
             line = Line2D([], [], color=look.colour, dashes=look.dashes, marker=marker, **panels.LINE)
             keys.append((line, look.label))
+        keys += more_keys
         if any(optimum.within(EXACT) for optimum in optima):
             keys.append((Line2D([], [], **panels.OPTIMUM_LINE), "Optimum"))
         if not all(optimum.within(EXACT) for optimum in optima):

@@ -2,11 +2,22 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 import pandas as pd
 
 from crax.report.contents import Report
-from crax.report.wording import FINAL, by_problem, comparison_cells, heading, metric_title, summary_cells
+from crax.report.wording import (
+    FINAL,
+    by_problem,
+    comparison_cells,
+    heading,
+    measure_cells,
+    metric_title,
+    summary_cells,
+)
+
+Table = tuple[str, str, pd.DataFrame]  # a title, a caption and cells
 
 _LATEX = str.maketrans(
     {c: f"\\{c}" for c in "&%$#_{}"}
@@ -20,6 +31,8 @@ _LATEX = str.maketrans(
         ">": r"\textgreater{}",
         "±": r"$\pm$",
         "−": "$-$",
+        "φ": r"$\phi$",
+        "²": "$^2$",
     }
 )
 
@@ -62,8 +75,11 @@ def latex(report: Report) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _tables(report: Report) -> Iterator[tuple[str, str, pd.DataFrame]]:
-    """Each table, after its title and caption."""
+def _tables(report: Report) -> Iterator[Table]:
+    return chain(of_scores(report), of_comparisons(report), of_measures(report))
+
+
+def of_scores(report: Report) -> Iterator[Table]:
     metric = metric_title(report.metric)
     scores = (
         f"{metric} {FINAL} (Final) and over all of it (AUC), for the n finished seeds: "
@@ -71,9 +87,19 @@ def _tables(report: Report) -> Iterator[tuple[str, str, pd.DataFrame]]:
     )
     for problem, table in by_problem(summary_cells(report), report.summary["problem"]):
         yield heading(report, problem), scores, table
+
+
+def of_comparisons(report: Report) -> Iterator[Table]:
     odds = (
-        f"{metric} {FINAL}: the probability that a seed of one method ends above a seed of another, "
-        "with its 95% bootstrap interval. A failed seed loses."
+        f"{metric_title(report.metric)} {FINAL}: the probability that a seed of one method ends above "
+        "a seed of another, with its 95% bootstrap interval. A failed seed loses."
     )
     for problem, table in by_problem(comparison_cells(report), report.comparisons["problem"]):
         yield f"{problem}: comparisons", odds, table
+
+
+def of_measures(report: Report) -> Iterator[Table]:
+    caption = "At the end of training: mean ± 2 SE over the seeds that reached it."
+    cells = measure_cells(report)
+    for problem, table in by_problem(cells.drop(columns="problem"), cells["problem"]):
+        yield f"{problem}: measures of φ", caption, table

@@ -1,10 +1,12 @@
 """A report's numbers as a reader sees them, in print, in documents and on figures."""
 
 import math
+from collections import defaultdict
 from itertools import zip_longest
 
 import pandas as pd
 
+from crax.metrics import PROBES, UNTRAINED, is_measure, measure_names, split_measure
 from crax.report.contents import Report
 from crax.report.optima import EXACT
 from crax.results import CONDITION, FINAL_SHARE, unequal_settings
@@ -13,10 +15,29 @@ from crax.study.store import FAILED
 FINAL = f"over the last {FINAL_SHARE:.0%} of training"
 ABSENT = "–"
 SHOWN_FAILURES = 3  # for each condition
+_WORDS = {"kl": "KL", "r2": "R²"}
 
 
 def metric_title(metric: str) -> str:
-    return "KL" if metric == "kl" else metric.replace("_", " ").strip().capitalize()
+    measure, role, untrained = split_measure(metric) or (metric, "", False)
+    first, *rest = measure.replace("_", " ").strip().split(" ")
+    title = " ".join([_WORDS.get(first, first.capitalize()), *(_WORDS.get(word, word) for word in rest)])
+    return title + f", {role} encoder" * bool(role) + ", untrained" * untrained
+
+
+def measure_cells(report: Report) -> pd.DataFrame:
+    """The last measures as text: a row for each condition's encoders together, and for each apart."""
+    curves = report.curves[report.curves["metric"].map(is_measure).astype(bool)]
+    last = report.summary[[*CONDITION, "problem", "steps"]].merge(curves).query("step == steps")
+    rows: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+    for point in last.itertuples():
+        measure, role, untrained = split_measure(point.metric)  # type: ignore[misc]
+        row = rows[point.problem, point.method, point.variant, role]
+        row[metric_title(measure + UNTRAINED * untrained)] = _mean(point.mean, point.se, 3)
+    names = [name + end for name in PROBES for end in ("", UNTRAINED)]
+    columns = [*map(metric_title, dict.fromkeys([*names, *measure_names(())]))]
+    labels = pd.DataFrame(list(rows), columns=["problem", "Method", "Variant", "Encoder"])
+    return labels.join(pd.DataFrame(rows.values(), columns=columns).fillna(ABSENT))
 
 
 def summary_cells(report: Report) -> pd.DataFrame:

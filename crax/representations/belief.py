@@ -25,7 +25,7 @@ class Belief(Representation):
         self.population = population
         self.size = Size(model.n_states, 1)
 
-        slot, starts = slots(model), np.flatnonzero(model.start)
+        slot, starts = slots(groups(model)), np.flatnonzero(model.start)
         self.entries = int(slot.max()) + 1
         start_index, start_value = np.zeros(self.entries, int), np.zeros(self.entries, np.float32)
         start_index[slot[starts]], start_value[slot[starts]] = starts, model.start[starts]
@@ -53,11 +53,18 @@ class Belief(Representation):
         return Sparse(*memory)
 
 
-def slots(model: POMDP) -> Ints:
-    """Numbers the states so that no two that can be in one belief share a number: [states].
+def slots(group: Ints) -> Ints:
+    """Each state's rank in its group, so that no two that can be in one belief share a number: [states]."""
+    order = np.argsort(group, kind="stable")
+    rank = np.arange(len(group)) - np.searchsorted(group[order], group[order])
+    return rank[np.argsort(order)]
+
+
+def groups(model: POMDP) -> Ints:
+    """Labels the states so that every belief lies within one group: [states].
 
     The start states form a group. If states are in one group, so are all their successors under one
-    action and observation. Every belief then lies within a group, and a slot is a rank in it.
+    action and observation.
     """
     goes_on = model.goes_on
     state, action = np.divmod(model.row[goes_on], model.n_actions)
@@ -68,9 +75,6 @@ def slots(model: POMDP) -> Ints:
         _, leader, cause = np.unique(group[state] * (event.max(initial=0) + 1) + event, True, True)
         links = group[successor], group[successor[leader[cause]]]
         if np.array_equal(*links):
-            break
+            return group
         graph = coo_array((np.ones(len(state), bool), links), shape=(model.n_states,) * 2)
         group = connected_components(graph, directed=False)[1][group].astype(np.int64)
-    order = np.argsort(group, kind="stable")
-    rank = np.arange(model.n_states) - np.searchsorted(group[order], group[order])
-    return rank[np.argsort(order)]

@@ -11,6 +11,8 @@ import torch
 from crax.config.build import build
 from crax.curves import Curves
 from crax.errors import CraxError, require
+from crax.measures.histories import LANES, LENGTH
+from crax.measures.series import Series
 from crax.study.job import Job, read_unchanged
 from crax.study.record import make_record
 from crax.study.store import FAILED, FINISHED, UNFINISHED, Arrays, save_arrays
@@ -33,6 +35,8 @@ class Cohort:
             self._check_state()
         discount = self.trainer.rollout.env.spec.discount
         self.curves = Curves(len(seeds), job.config["lanes"], job.config["steps"], discount)
+        env, horizon = self.trainer.rollout.env, job.config["env"].get("horizon")
+        self.measures = Series(self.trainer.topology, env.spec, horizon, len(seeds), self.curves.steps)
         if checkpoints:
             self._load(checkpoints)
 
@@ -52,12 +56,17 @@ class Cohort:
     def memory(self) -> int:
         """Roughly its peak, in bytes: resuming holds the state three times, and an update its activations."""
         state = sum(value.nbytes for value in self.trainer.state_dict().values())
-        return 3 * state + 3 * sum(part.nbytes for memory in self.trainer.rollout.stepped for part in memory)
+        activations = sum(part.nbytes for memory in self.trainer.rollout.stepped for part in memory)
+        measured = 4 * LANES * LENGTH * sum(encoder.size.active for encoder in self.trainer.topology.encoders)
+        return 3 * (state + activations) + len(self.seeds) * measured * self.job.config["measures"]
 
     def update(self) -> None:
         before = self.steps
+        if not before:
+            self._measure(-1)
         _seed_torch(*self.seeds, before)
         self.curves.add(*self.trainer.update(), before)
+        self._measure(before)
 
     def save_records(self) -> None:
         """Writes the curves so far. A run that has ended keeps its agent, and drops its checkpoint."""
@@ -74,6 +83,7 @@ class Cohort:
                 agent = {k.removeprefix("trainer."): v[n] for k, v in state.items() if k.startswith(_AGENT)}
                 save_arrays(run.agent, agent)
             curve = self.curves.curve(n, self.steps)
+            curve |= self.measures.curve(n, len(curve["step"]))
             run.write(make_record(*self.job.member(seed), status, curve, self.device, error))
             if status != UNFINISHED:
                 run.checkpoint.unlink(missing_ok=True)
@@ -84,6 +94,11 @@ class Cohort:
             if self.curves.diverged[n] < 0 and not self.over:
                 own = {k: v[n][v[n] >= 0] if _RAGGED in k else v[n] for k, v in state.items()}
                 save_arrays(self.job.run(seed).checkpoint, own | {"updates": np.array(self.trainer.updates)})
+
+    def _measure(self, before: int) -> None:
+        if self.job.config["measures"]:
+            _seed_torch(*self.seeds, -2)
+            self.measures.add(before, self.steps)
 
     def _build(self, seeds: Sequence[int]) -> Trainer:
         _seed_torch(*seeds, -1)
@@ -105,6 +120,8 @@ class Cohort:
         try:
             self.trainer.updates = int(checkpoints[0]["updates"])
             self.curves.load(_stack(checkpoints, "curves."))
+            for values, own in zip(self.measures.values, checkpoints, strict=True):
+                values[:] = own.get("measures", np.nan)  # the first release measured nothing
             self.trainer.load_state_dict(
                 {k: torch.from_numpy(v) for k, v in _stack(checkpoints, "trainer.").items()}
             )
@@ -116,7 +133,8 @@ class Cohort:
 
     def _state(self) -> Arrays:
         trainer = {f"trainer.{key}": value.cpu().numpy() for key, value in self.trainer.state_dict().items()}
-        return trainer | {f"curves.{key}": value for key, value in self.curves.state().items()}
+        curves = {f"curves.{key}": value for key, value in self.curves.state().items()}
+        return trainer | curves | {"measures": self.measures.values}
 
 
 def _seed_torch(*numbers: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 import wandb
 
-from crax.metrics import EPISODE_METRICS
+from crax.metrics import EPISODE_METRICS, measure_names
 from crax.study.job import digest
 from crax.tracking.entry import Entry
 
@@ -18,7 +18,10 @@ def overview_entry(report: Path, title: str) -> Entry:
     hashed = digest(b"".join(file.read_bytes() for file in files))
     curves, summary = (pd.read_csv(file, dtype={"variant": str}).fillna({"variant": ""}) for file in files)
     rows: defaultdict[int, dict[str, Any]] = defaultdict(dict)
-    for point in curves[curves["metric"].isin(EPISODE_METRICS)].to_dict("records"):
+    shown = [
+        name for name in curves["metric"].unique() if name in EPISODE_METRICS or name in measure_names(())
+    ]
+    for point in curves[curves["metric"].isin(shown)].to_dict("records"):
         name = "{env} {metric}/{method} {variant}".format(**point).strip()
         rows[point["step"]] |= {f"{name} {key}": point[key] for key in ("mean", "se") if pd.notna(point[key])}
     rows[max(rows, default=0)] |= {

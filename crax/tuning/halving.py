@@ -7,7 +7,7 @@ import numpy as np
 
 from crax.study.job import Job
 from crax.study.store import FAILED
-from crax.tuning.trials import advance
+from crax.tuning.trials import advance, discard
 
 METRIC = "discounted_return"
 
@@ -24,7 +24,10 @@ def halve(trials: Sequence[Job], rounds: Sequence[int], keep_one_in: int) -> tup
         advance([trials[n] for n in left], until)
         scores[left, number] = [score(trials[n], until) for n in left]
         left.sort(key=lambda n: -scores[n, number])
-        left = left[: math.ceil(len(left) / keep_one_in)]
+        kept = math.ceil(len(left) / keep_one_in)
+        left, dropped = left[:kept], left[kept:]
+        # Two trials may have the same settings, and so the same runs.
+        discard([trials[n] for n in dropped if trials[n].name not in {trials[k].name for k in left}])
     return left[0], scores
 
 

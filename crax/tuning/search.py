@@ -13,8 +13,8 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from crax.config.job import check_keys, make_job
 from crax.config.schema import OPTIONS
 from crax.errors import require
-from crax.results import flatten
 from crax.study.job import Job
+from crax.study.settings import flatten, with_neutral
 from crax.tuning.halving import halve
 from crax.tuning.space import Point, points
 
@@ -45,8 +45,8 @@ class Search:
             for key in keys:
                 OmegaConf.update(cfg, key, point[key])
             trials.append(replace(make_job(cfg), details=details))
-        settings = [dict(flatten(trial.settings)) for trial in trials]
-        keys = [key for key in keys if any(key in own for own in settings)]  # aux_lr, say, may be unused
+        used = dict(flatten(with_neutral(trials[0].settings)))
+        keys = [key for key in keys if key in used]  # aux_lr, say, may be unused
         require(bool(keys), f"nothing is left to search for {trials[0].title}")
         drawn = [{key: point[key] for key in keys} for point in drawn]
         return cls(drawn, trials, rounds, search["keep_one_in"])

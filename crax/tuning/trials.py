@@ -72,6 +72,13 @@ def advance(jobs: Sequence[Job], until: int) -> None:
         require(not trials.pending(), f"{trials.title}: a worker was stopped before it finished")
 
 
+def discard(jobs: Sequence[Job]) -> None:
+    """Dropped trials keep their curves. Their checkpoints would take gigabytes."""
+    for run in (job.run(seed) for job in jobs for seed in job.seeds):
+        with run.lock():
+            run.checkpoint.unlink(missing_ok=True)
+
+
 def _per_seed(job: Job) -> list[tuple[str, str]]:
     """A user's own component gets plain numbers."""
     groups = (group for group in PER_SEED if job.config[group]["_target_"] in built_in(group).values())

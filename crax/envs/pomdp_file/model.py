@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from crax.envs.legend import Legend
 from crax.envs.pomdp import POMDP, Floats, Ints
 from crax.envs.pomdp_file.body import Body, read_body
 from crax.envs.pomdp_file.header import Header, read_header, read_start
@@ -50,6 +51,9 @@ def pomdp_file(path: str) -> POMDP:
         observation=observation,
         reward=header.values * reward + 0.0,  # adding 0 turns −0 into 0
         probability=probability[possible],
+        legend=lambda: Legend(
+            *(list(axis.index) for axis in (header.actions, header.observations, header.states))
+        ),
     )
 
 

@@ -1,0 +1,5 @@
+# @package _global_
+# CRAux without its RL encoder, with the settings tuned for CRAux.
+defaults:
+  - override /aux_topology: aux_only
+  - override /tuned/by_method: a2c_${env}_gru_craux

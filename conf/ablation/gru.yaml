@@ -1,0 +1,4 @@
+# @package _global_
+# The paper's baseline, to compare with.
+defaults:
+  - /method: gru

@@ -1,0 +1,52 @@
+"""The measures of a population along its training."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from crax.curves import POINTS
+from crax.envs.base import Spec
+from crax.measures.yardstick import Scores, Yardstick, as_untrained, obstacle
+from crax.metrics import measure_names
+from crax.topologies import Topology
+
+PERCENTS = (1, 2, 4, 6, 8, 10, 14, 20, 30, 50, 100)  # most is learned early
+
+
+class Series:
+    """`values` [seeds, 1 + PERCENTS, names] begins with the untrained encoders. NaN is not measured."""
+
+    def __init__(self, topology: Topology, spec: Spec, horizon: int, seeds: int, steps: np.ndarray) -> None:
+        self.topology, self.spec, self.horizon = topology, spec, horizon
+        self.names = measure_names(topology.roles)
+        self.points = np.array(PERCENTS) * POINTS // 100 - 1
+        self.steps = np.append(0, steps[self.points])
+        self.values = np.full((seeds, len(self.steps), len(self.names)), np.nan)
+        self._fixed: list[Scores] = []
+
+    @cached_property
+    def yardstick(self) -> Yardstick | None:
+        return None if obstacle(self.spec) else Yardstick(self.spec, self.horizon)
+
+    def add(self, before: int, after: int) -> None:
+        """Measures if a point lies beyond `before` steps, and no further than `after`."""
+        due = (before < self.steps) & (self.steps <= after)
+        if due.any() and self.yardstick:
+            scores = self._fixed or self.yardstick.measure(self.topology, len(self.values))
+            self._fixed = [] if self.topology.state_dict() else scores
+            self.values[:, due] = [[[own.get(name, np.nan) for name in self.names]] for own in scores]
+
+    def curve(self, n: int, count: int) -> dict[str, list[Any]]:
+        """The n-th seed's first `count` points, which are None where nothing is measured."""
+        untrained, *trained = self.values[n]
+        columns = dict(zip(self.names, np.transpose(trained), strict=True))
+        if self.topology.state_dict():
+            before = as_untrained(dict(zip(self.names, untrained, strict=True)))
+            columns |= {name: np.full(len(trained), value) for name, value in before.items()}
+        curve = {}
+        for name, values in columns.items():
+            known = {at: float(v) for at, v in zip(self.points, values, strict=True) if np.isfinite(v)}
+            if known:
+                curve[name] = list(map(known.get, range(count)))
+        return curve

@@ -1,0 +1,100 @@
+"""Applies every measure to a population's encoders."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from crax.envs.base import Spec
+from crax.measures.beliefs import variables
+from crax.measures.geometry import Geometry
+from crax.measures.histories import Histories, encode_all
+from crax.measures.prediction import Questions
+from crax.measures.probe import Probe
+from crax.metrics import PROBES, UNTRAINED
+from crax.topologies import Topology
+
+MAX_STATES, MAX_OUTCOMES, MAX_VALUES, MAX_FEATURES = 20_000, 2_000_000, 1024, 2048
+
+Scores = dict[str, float]
+
+
+def obstacle(spec: Spec) -> str | None:
+    """Why a problem cannot be measured, if it cannot."""
+    model = spec.model
+    if model is None:
+        return "it is not a finite POMDP"
+    if model.n_states > MAX_STATES or len(model.successor) > MAX_OUTCOMES:
+        return f"it has over {MAX_STATES:,} states or {MAX_OUTCOMES:,} outcomes"
+    if sum(len(variable.labels) for variable in variables(model)) > MAX_VALUES:
+        return f"its state's variables have over {MAX_VALUES:,} values"
+    return None
+
+
+def as_untrained(scores: Scores) -> Scores:
+    """The probes' scores among these, under the names that they have beside a trained encoder's."""
+    return {name + UNTRAINED: value for name, value in scores.items() if name.startswith(PROBES)}
+
+
+class Yardstick:
+    """The histories and the questions of one problem."""
+
+    def __init__(self, spec: Spec, horizon: int) -> None:
+        assert spec.model is not None
+        self.spec, self.histories = spec, Histories(spec.model, horizon)
+        self.geometry = Geometry(self.histories)
+        self.questions = Questions(self.histories, spec.first_observation)
+
+    def measure(self, topology: Topology, seeds: int) -> list[Scores]:
+        """For each seed. Each is measured apart, so that its bits do not depend on its neighbours."""
+        saved = [buffer.clone() for buffer in topology.buffers()]  # a user's encoder may keep statistics
+        distinct = seeds if topology.state_dict() else 1
+        encoded = self.encode(topology, distinct)
+        scores = [self._score(own, topology.roles) for own in zip(*encoded, strict=True)]
+        if task := getattr(topology, "task", None):
+            x = torch.stack([own[self.questions.history] for own in encoded[-1]])
+            predicted = self.questions.kl(task, x.to(next(task.parameters()).device))
+            scores = [own | more for own, more in zip(scores, predicted, strict=True)]
+        for buffer, before in zip(topology.buffers(), saved, strict=True):
+            buffer.copy_(before)
+        return scores * (seeds // distinct)
+
+    def encode(self, topology: Topology, seeds: int) -> list[list[Tensor | csr_array]]:
+        """φ(h) [histories, width], for each encoder and seed."""
+        return [
+            encode_all(own, self.histories.token, self.histories.first, seeds) for own in topology.encoders
+        ]
+
+    def _score(self, encoded: Sequence[Tensor | csr_array], roles: Sequence[str]) -> Scores:
+        columns = [used_columns(own) for own in encoded]
+        if sum(map(len, columns)) > MAX_FEATURES:
+            return {}
+        features = side_by_side(encoded, columns)
+        probe, squares = Probe(self.histories, features), self.geometry.squares(features)
+        held_out = features[self.histories.held_out]
+        return {
+            name + suffix: value
+            for suffix, part in parts_of(columns, roles).items()
+            for name, value in (
+                probe.scores(held_out, part) | self.geometry.scores(squares[..., part])
+            ).items()
+        }
+
+
+def used_columns(features: Tensor | csr_array) -> np.ndarray:
+    return np.arange(features.shape[1]) if isinstance(features, Tensor) else np.unique(features.indices)
+
+
+def parts_of(columns: Sequence[np.ndarray], roles: Sequence[str]) -> dict[str, slice]:
+    """All encoders together and each apart, by the ending of their measures' names."""
+    edges = pairwise(accumulate(map(len, columns), initial=0))
+    return {"": slice(None)} | {f"_{role}": slice(*edge) for role, edge in zip(roles, edges, strict=False)}
+
+
+def side_by_side(encoded: Sequence[Tensor | csr_array], columns: Sequence[np.ndarray]) -> Tensor:
+    """What the policy reads, less the columns of sparse features that are never used: [histories, width]."""
+    parts = zip(encoded, columns, strict=True)
+    return torch.cat([x if isinstance(x, Tensor) else torch.tensor(x[:, at].toarray()) for x, at in parts], 1)

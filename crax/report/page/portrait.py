@@ -1,0 +1,76 @@
+"""One trained agent for the page: a map of its φ, and an episode."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from crax.errors import require
+from crax.loading import load_agent
+from crax.measures.probe import Probe
+from crax.measures.yardstick import MAX_FEATURES, Yardstick, parts_of, side_by_side, used_columns
+from crax.report.page.episode import Display, episode
+from crax.report.page.numbers import short
+from crax.study.store import Run
+
+DOTS = 768
+
+
+class Gallery:
+    """Agents on one problem are shown the same histories."""
+
+    def __init__(self, trust_code: bool) -> None:
+        self.trust_code = trust_code
+        self.yardsticks: dict[str, Yardstick] = {}
+
+    @torch.no_grad()
+    def portrait(self, run: Run, problem: str) -> dict[str, Any]:
+        agent = load_agent(run.path, trust_code=self.trust_code)
+        if problem not in self.yardsticks:
+            self.yardsticks = {problem: agent.yardstick()}
+        yardstick = self.yardsticks[problem]
+        histories, display = yardstick.histories, Display(yardstick.histories)
+        encoded = [own[0] for own in yardstick.encode(agent.topology, 1)]
+        columns = list(map(used_columns, encoded))
+        require(
+            sum(map(len, columns)) <= MAX_FEATURES, f"φ uses over {MAX_FEATURES:,} entries, too many to probe"
+        )
+        features = side_by_side(encoded, columns)
+        decode = Probe(histories, features).decoder()
+
+        rows = np.random.RandomState(0).permutation(len(features))[:DOTS]
+        situation = torch.from_numpy(histories.situation)
+        means = torch.zeros(int(situation.max()) + 1, features.shape[1]).index_add_(0, situation, features)
+        within = features[rows] - (means / situation.bincount()[:, None])[situation[rows]]
+        maps = [
+            [suffix.lstrip("_"), _flat(within[:, part]), _flat(features[rows, part])]
+            for suffix, part in parts_of(columns, agent.topology.roles).items()
+        ]
+        return {
+            "variables": display.describe(),
+            "maps": maps,
+            "dots": [_likeliest(own) for own in display.exact(histories.beliefs[rows])],
+            "episode": episode(agent, yardstick, display, lambda own: decode(side_by_side(own, columns))),
+        }
+
+
+def _flat(features: Tensor) -> dict[str, Any]:
+    """The first two principal components of [n, width], and the share of the variance that they hold."""
+    centred = (features - features.mean(0)).double()
+    strength, directions = torch.linalg.eigh(
+        centred @ centred.T if centred.shape[1] > DOTS else centred.T @ centred
+    )
+    strength, directions = strength.flip(0).clamp(min=0), directions.flip(1)[:, :2]
+    places = directions * strength[:2].sqrt() if centred.shape[1] > DOTS else centred @ directions
+    x, y = torch.nn.functional.pad(places, (0, 2 - places.shape[1])).T
+    return {
+        "x": short(x, ".3f"),
+        "y": short(y, ".3f"),
+        "share": short([strength[:2].sum() / strength.sum()])[0],
+    }
+
+
+def _likeliest(chances: np.ndarray) -> list[list[Any]]:
+    """[n, values] → the likeliest values, and their probabilities."""
+    return [chances.argmax(1).tolist(), short(chances.max(1), ".2f")]

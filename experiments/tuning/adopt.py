@@ -1,0 +1,38 @@
+"""Makes the winners of a search crax's defaults: python experiments/tuning/adopt.py TRIALS.csv"""
+
+import shlex
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import pandas as pd
+from omegaconf import OmegaConf
+
+from crax.config.compose import CONF, compose
+
+GROUPS = ("learner", "env", "representation", "aux_topology")
+HEADER = "# @package _global_\n# Chosen by crax-tune. `make tune` writes this file.\n"
+
+
+def tuned_files(trials: Path) -> dict[Path, str]:
+    """React-1, -2 and -4 share a file, as Hydra picks files by option."""
+    table, winners = pd.read_csv(trials), defaultdict(dict)
+    for _, row in table[table["chosen"]].iterrows():
+        cfg = compose(shlex.split(row["command"])[1:])
+        name = "_".join(cfg[group].name for group in GROUPS)
+        winners[name][cfg.representation.get("memory")] = row.filter(like=".").dropna().to_dict()
+    files = {}
+    for name, by_memory in winners.items():
+        values = OmegaConf.create()
+        for key in next(iter(by_memory.values())):
+            each = ", ".join(f"{memory}: {own[key]}" for memory, own in by_memory.items())
+            OmegaConf.update(
+                values, key, by_memory[None][key] if None in by_memory else f"${{by_memory:{{{each}}}}}"
+            )
+        files[CONF / "tuned" / "by_method" / f"{name}.yaml"] = HEADER + OmegaConf.to_yaml(values)
+    return files
+
+
+if __name__ == "__main__":
+    for path, text in tuned_files(Path(sys.argv[1])).items():
+        path.write_text(text)
