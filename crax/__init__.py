@@ -3,8 +3,17 @@
 from importlib import import_module
 from typing import Any
 
-_HOMES = {"load_agent": "crax.loading", "load_results": "crax.results"}
-__all__ = ["load_agent", "load_results"]
+_HOMES = {
+    "train": "crax.api",
+    "load_results": "crax.results",
+    "load_agent": "crax.loading",
+    "write_report": "crax.report",
+    "Encoder": "crax.representations.plain",
+    "Embedding": "crax.representations.plain",
+    "Task": "crax.aux_tasks.plain",
+    "Learner": "crax.learners.plain",
+}
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -13,11 +13,11 @@ from crax.config.components import load_problem
 from crax.config.job import built_in
 from crax.config.schema import OPTIONS
 from crax.errors import CraxError, require
-from crax.learners.a2c import A2C
+from crax.learners.base import ActorCritic
 from crax.population import Population
 from crax.results import CONDITION, read_runs
-from crax.study.job import digest
-from crax.study.store import FINISHED, MODEL_COPY, Run, find_runs, load_arrays
+from crax.runs.job import digest
+from crax.runs.store import FINISHED, MODEL_COPY, Run, find_runs, load_arrays
 from crax.topologies import Topology
 
 
@@ -44,7 +44,7 @@ def load_agent(
     make_env = partial(build_env, config, load_problem(config["env"]))
     spec = make_env(Population([0], lanes=1)).spec
 
-    def networks() -> tuple[Topology, A2C]:
+    def networks() -> tuple[Topology, ActorCritic]:
         return build_networks(config, Population([record["seed"]], lanes=1), spec)
 
     topology, learner = networks()

@@ -21,11 +21,15 @@ class Lookup(nn.Parameter):
     """Weights of which an input reads only a few rows. Optimizers give them a rate of their own."""
 
 
+def is_sparse(size: Size) -> bool:
+    return 2 * size.active <= size.width
+
+
 def input_weights(population: Population, sizes: Sequence[Size], width: int, gain: float) -> nn.Parameter:
     """[seeds, inputs, width], such that inputs of 1 give outputs with a variance of `gain`."""
     inputs, active = map(sum, zip(*sizes, strict=True))
     weights = population.parameter(inputs, width, std=(gain / active) ** 0.5)
-    return Lookup(weights.data) if all(2 * size.active <= size.width for size in sizes) else weights
+    return Lookup(weights.data) if all(map(is_sparse, sizes)) else weights
 
 
 class MLP(nn.Module):

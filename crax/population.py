@@ -11,6 +11,7 @@ from crax.ops.random import normal
 
 # A setting that the trials of a search may vary within one population: a number, or one for each seed.
 PerSeed = float | Sequence[float]
+Losses = dict[str, Tensor]  # each [seeds]
 
 
 class Population:
@@ -21,6 +22,7 @@ class Population:
         self.lanes = lanes  # copies of the environment for each seed
         self.device = torch.device(device)
         self._weights = self.stream("weights")
+        self._modules = 0
 
     def stream(self, purpose: str) -> Tensor:
         """A random stream for `ops.random`, which depends on nothing but its seed and purpose: [seeds]."""
@@ -32,6 +34,11 @@ class Population:
     def parameter(self, *shape: int, std: float = 0.0) -> nn.Parameter:
         """Normally distributed weights: [seeds, *shape]."""
         return nn.Parameter(std * normal(self._weights, *shape) if std else self.zeros(*shape))
+
+    def torch_seeds(self) -> list[int]:
+        """New ones at each call, to build a plain torch module for each seed."""
+        self._modules += 1
+        return self.stream(f"module {self._modules}").tolist()
 
     def zeros(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
         """[seeds, *shape]"""

@@ -11,8 +11,8 @@ import pandas as pd
 
 from crax.errors import require
 from crax.metrics import EPISODE_METRICS
-from crax.study.settings import Settings, flatten, with_neutral
-from crax.study.store import FAILED, FINISHED, UNFINISHED, Arrays, Damaged, Run, find_runs
+from crax.runs.settings import Settings, flatten, with_neutral
+from crax.runs.store import FAILED, FINISHED, UNFINISHED, Arrays, Damaged, Run, find_runs
 
 CONDITION = ["env", "method", "variant"]
 FINAL_SHARE = 0.05

@@ -82,10 +82,10 @@ class Rollout(nn.Module):
             self.env.step(self._action, transition)
             memories = stepped
 
-    def features(self) -> list[Features]:
-        """Each encoder's φ(h) over the window, with gradients. Valid until the weights change."""
+    def features(self, moved: bool = False) -> list[Features]:
+        """Each encoder's φ(h) over the window, with gradients. It costs more once weights have moved."""
         return [
-            encoder.unroll(before, self.window.token, self.window.first, stepped)
+            encoder.unroll(before, self.window.token, self.window.first, None if moved else stepped)
             for encoder, before, stepped in zip(self.encoders, self.before, self.stepped, strict=True)
         ]
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 
 from torch import Tensor, nn
 
-from crax.aux_tasks.base import AuxTask, Losses
+from crax.aux_tasks.base import AuxTask
 from crax.networks import Size
+from crax.population import Losses
 from crax.representations.base import Features, Representation
 from crax.window import Window
 
@@ -21,6 +22,7 @@ class Topology(nn.Module):
     def __init__(self, make_encoder: MakeEncoder, make_task: MakeTask) -> None:
         super().__init__()
         self.encoders: Sequence[Representation] = nn.ModuleList([make_encoder()])  # type: ignore[assignment]
+        self.task: AuxTask | None = None
 
     def for_rl(self, features: Sequence[Features]) -> Sequence[Features]:
         """What the actor and the critic read, given each encoder's φ(h)."""
@@ -37,6 +39,8 @@ class Topology(nn.Module):
 
 class RAux(Topology):
     """One encoder, trained by both losses."""
+
+    task: AuxTask
 
     def __init__(self, make_encoder: MakeEncoder, make_task: MakeTask, weight: float) -> None:
         super().__init__(make_encoder, make_task)

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from crax.aux_tasks.base import Losses
-from crax.learners.a2c import A2C
+from crax.learners.base import ActorCritic
 from crax.optimizers import Adam
+from crax.population import Losses
 from crax.replay import Replay
 from crax.rollout import Rollout
 from crax.topologies import Topology
@@ -23,7 +23,7 @@ class Trainer(nn.Module):
     def __init__(
         self,
         topology: Topology,
-        learner: A2C,
+        learner: ActorCritic,
         rollout: Rollout,
         rl_optimizer: MakeOptimizer,
         aux_optimizer: MakeOptimizer,
@@ -32,8 +32,8 @@ class Trainer(nn.Module):
     ) -> None:
         super().__init__()
         self.topology, self.learner, self.rollout, self.replay = topology, learner, rollout, replay
-        aux = topology.aux_parameters()
-        rl = [weight for weight in self.parameters() if weight not in set(aux)]
+        aux = [weight for weight in topology.aux_parameters() if weight.requires_grad]
+        rl = [weight for weight in self.parameters() if weight.requires_grad and weight not in set(aux)]
         self.weights = rl + aux
         self.optimizers: Any = nn.ModuleList(
             [rl_optimizer(rl), aux_optimizer(aux)] if aux else [rl_optimizer(rl)]
@@ -45,18 +45,20 @@ class Trainer(nn.Module):
         """Acts for a window and learns from it. Returns the window, and the losses to log."""
         progress = self.updates / self.total_updates
         window = self.rollout.collect()
-        features = self.rollout.features()
-        rl_loss, rl_logs = self.learner.loss(
-            self.topology.for_rl(features), window, self.rollout.next_values, progress
-        )
-        aux_loss, aux_logs = self.topology.aux_loss(features[-1], window)
-        norms = self.descend(rl_loss + aux_loss, progress)
+        for n, objective in enumerate(self.learner.objectives(window, self.rollout.next_values, progress)):
+            features = self.rollout.features(moved=n > 0)
+            rl_loss, rl_logs = objective(self.topology.for_rl(features))
+            aux_loss, aux_logs = self.topology.aux_loss(
+                features[-1], window._replace(memory=self.rollout.before[-1])
+            )
+            norms = self.descend(rl_loss + aux_loss, progress)
 
         if self.replay is not None:
             self.replay.add(window, self.updates)
             encoder = self.topology.encoders[-1]
             for past, found in self.replay.batches(self.updates):
-                replayed = encoder.unroll(encoder.blank(self.replay.segments), past.token, past.first)
+                past = past._replace(memory=encoder.blank(self.replay.segments))
+                replayed = encoder.unroll(past.memory, past.token, past.first)
                 self.descend(found * self.topology.aux_loss(replayed, past)[0], progress)
 
         self.updates += 1

@@ -20,6 +20,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 BASELINES = Path(__file__).parent / "baselines"
+OWN = Path(__file__).resolve().parent / "own_gru"
+OWN_GRU = ["representation=own_gru", f"--config-dir={OWN / 'conf'}"]
 ENVS = ["heaven_hell", "shopping", "rock_sample"]
 # The baseline's name, and a rough rate on one core that only sets how long each timing lasts.
 METHODS = {
@@ -99,9 +101,9 @@ class Bench:
             command = ["-m", "crax", "+experiment=bench", f"output_dir={folder}", *overrides]
             return self.run(command, cores, **environment)
 
-    def crax_rate(self, work: Work, cores: int = 1) -> tuple[float, float]:
+    def crax_rate(self, work: Work, cores: int = 1, **environment: str) -> tuple[float, float]:
         """The rate in its last progress line, and the peak memory of its largest process in MB."""
-        process = self.crax(work, work.steps(self.seconds * cores), cores=cores)
+        process = self.crax(work, work.steps(self.seconds * cores), cores=cores, **environment)
         number, prefix = re.findall(r"([\d.]+)([kM]?)/s", process.output)[-1]
         return float(number) * {"": 1, "k": 1e3, "M": 1e6}[prefix], process.usage.ru_maxrss / 1024
 
@@ -160,6 +162,25 @@ def wide(bench: Bench) -> None:
         bench.compare(name, work)
 
 
+def options(bench: Bench) -> None:
+    _header("CRAux on HeavenHell-3, but", "k steps/s", "Of CRAux's", "MB")
+    changes = [f"representation={name}" for name in ("gru", "lstm", "lru", "attention")]
+    changes += ["aux_task=direct", "aux_task=latent", "learner=ppo"]
+    rates = [bench.median(lambda own=own: bench.crax_rate(Work(extra=[own]))) for own in changes]
+    for change, (rate, memory) in zip(changes, rates, strict=True):
+        _row(change, f"{rate / 1e3:,.1f}", f"{rate / rates[0][0]:.2f}", f"{memory:,.0f}")
+
+
+def own(bench: Bench) -> None:
+    _header("A user's GRU, 40 seeds, k steps/s", "The built-in one", "Ratio", "One seed at a time", "Ratio")
+    works = [Work(method="gru", seeds=seeds, extra=OWN_GRU) for seeds in (40, 1)] + [Work(method="gru")]
+    path = os.pathsep.join(filter(None, [str(OWN), os.environ.get("PYTHONPATH")]))
+    ours, alone, built_in = bench.median(
+        lambda: [bench.crax_rate(work, PYTHONPATH=path)[0] for work in works]
+    )
+    _row(*(f"{n:.3g}" for n in (ours / 1e3, built_in / 1e3, ours / built_in, alone / 1e3, ours / alone)))
+
+
 def single(bench: Bench) -> None:
     _header("One seed", "crax, k steps/s", "RecurrentPPO (another algorithm)", "Ratio")
     for method in ("gru", "gru_craux"):
@@ -185,7 +206,7 @@ def start(bench: Bench) -> None:
         _row(name, f"{bench.median(lambda command=command: [command().seconds])[0]:.1f}")
 
 
-SECTIONS = {section.__name__: section for section in (cells, cores, single, start, wide)}
+SECTIONS = {section.__name__: section for section in (cells, cores, options, own, single, start, wide)}
 
 
 def _rate(baseline: Process) -> float:
@@ -208,9 +229,9 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--seconds", type=float, default=5, help="roughly, of each of crax's timings")
     parser.add_argument("--repeats", type=int, default=1, help="turns for each contestant; medians are shown")
-    options = parser.parse_args()
-    bench = Bench(options.device, options.seconds, options.repeats)
-    for name in options.sections:
+    given = parser.parse_args()
+    bench = Bench(given.device, given.seconds, given.repeats)
+    for name in given.sections:
         SECTIONS[name](bench)
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from crax.metrics import is_measure
 from crax.report import Report, figures
 from crax.report.optima import OPTIMUM_METRIC, Optimum
-from crax.study.store import FINISHED
+from crax.runs.store import FINISHED
 
 HERE = Path(__file__).parent
 TABLES = ("curves", "summary", "comparisons")

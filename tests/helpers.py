@@ -8,14 +8,14 @@ from crax.config.compose import compose
 from crax.config.job import make_job
 
 # Odd sizes, and a horizon that cuts episodes inside a window.
-SMALL = ["lanes=3", "window=7", "learner.width=10", "aux_task.width=9", "aux_task.latent=3"]
+SMALL = ["lanes=3", "window=7", "learner.width=10", "aux_task.width=9"]
 REPLAY = ["replay.updates=2", "replay.capacity=126", "replay.segments=3", "replay.length=9"]
 METHODS = {
     "TrueBelief": ["representation=belief"],
     "React-2": ["representation=reactive", "representation.memory=2"],
     "GRU": ["representation.width=11"],
-    "GRU-RAux": ["representation.width=11", "aux_topology=raux"],
-    "GRU-CRAux": ["representation.width=11", "aux_topology=craux"],
+    "GRU-RAux": ["representation.width=11", "aux_topology=raux", "aux_task.latent=3"],
+    "GRU-CRAux": ["representation.width=11", "aux_topology=craux", "aux_task.latent=3"],
 }
 CRAX = [sys.executable, "-m", "crax"]
 QUIET = ["wandb.mode=disabled", "device=cpu", "measures=false"]

@@ -22,8 +22,8 @@ from crax.errors import CraxError
 from crax.ops.sparse import Sparse
 from crax.planning import random_policy
 from crax.population import Population
+from crax.runs.store import load_arrays
 from crax.study.cohort import Cohort
-from crax.study.store import load_arrays
 from crax.window import Window
 
 

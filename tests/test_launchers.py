@@ -20,8 +20,8 @@ from studies import (
     wait_until,
 )
 
+from crax.runs.store import find_runs
 from crax.study.runner import usable_cores
-from crax.study.store import find_runs
 
 JOBLIB = ["-m", *STUDY, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "seeds_per_job=2"]
 

@@ -152,9 +152,7 @@ def test_the_vaes_kl_is_within_its_stated_error_of_quadrature():
     )
     with torch.no_grad():
         inputs = x[:, None].expand(1, 400, -1, -1), z.view(1, 400, 1, 1).expand(1, 400, count, 1)
-        marginal = vae._decode(
-            *map(torch.Tensor.contiguous, inputs), window.action, vae.likelihood.target(window)
-        )
+        marginal = vae._decode(*map(torch.Tensor.contiguous, inputs), window, vae.likelihood.target(window))
     truth = (questions.weight * np.log(questions.chance / marginal[0].exp().mean(0).numpy())).sum()
     (found,) = questions.kl(vae, x)
     assert abs(found["predictor_kl"] - truth) <= found["predictor_kl_error"] <= 0.05 * truth

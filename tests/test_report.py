@@ -14,7 +14,7 @@ from test_results import HEAVEN_HELL, store
 from crax.cli.report import main
 from crax.report import analyse, figures, optima, tables, wording, write_report
 from crax.report.statistics import interquartile_mean, probability_of_beating
-from crax.study.store import MODEL_COPY
+from crax.runs.store import MODEL_COPY
 
 # Each step pays this reward, so the optimum over h steps is reward · (2 − 2^(1 − h)).
 STEADY = """discount: 0.5 values: reward states: 1 actions: 1 observations: 1

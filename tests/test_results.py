@@ -7,8 +7,8 @@ import pytest
 import crax
 from crax.errors import CraxError
 from crax.results import final_scores, read_runs, unequal_settings
-from crax.study.job import Job
-from crax.study.store import find_runs
+from crax.runs.job import Job
+from crax.runs.store import find_runs
 
 HEAVEN_HELL = {"name": "heaven_hell", "size": 3, "horizon": 100}
 

@@ -23,8 +23,8 @@ from studies import (
 )
 
 from crax.errors import CraxError
+from crax.runs.store import find_runs
 from crax.study.runner import announce
-from crax.study.store import find_runs
 
 COIN = """discount: 0.9
 values: reward

@@ -17,10 +17,10 @@ from crax.config.job import OPERATIONAL
 from crax.config.schema import OPTIONS
 from crax.errors import CraxError
 from crax.files import replacing
+from crax.runs.settings import NEUTRAL
+from crax.runs.store import Damaged, find_runs, load_arrays, save_arrays
 from crax.study.cohort import Cohort
 from crax.study.runner import announce, run_job
-from crax.study.settings import NEUTRAL
-from crax.study.store import Damaged, find_runs, load_arrays, save_arrays
 from crax.study.worker import MAX_COHORT
 
 STORED = Path(__file__).with_name("stored_study")

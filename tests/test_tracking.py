@@ -19,9 +19,9 @@ from PIL import Image
 from wandb.proto.wandb_internal_pb2 import Record
 
 from crax.cli.publish import main as publish
-from crax.study.job import Job
-from crax.study.record import make_record
-from crax.study.store import FAILED, FINISHED, UNFINISHED
+from crax.runs.job import Job
+from crax.runs.record import make_record
+from crax.runs.store import FAILED, FINISHED, UNFINISHED
 from crax.tracking import client, launch
 from crax.tracking.destination import Destination
 from crax.tracking.entry import seed_entry

@@ -12,9 +12,9 @@ from studies import home, numbers, train  # noqa: F401
 
 from crax.cli.train import tune
 from crax.config.compose import CONF
-from crax.study.record import make_record
+from crax.runs.record import make_record
+from crax.runs.store import find_runs
 from crax.study.runner import announce
-from crax.study.store import find_runs
 from crax.tuning import halving, trials
 from crax.tuning.space import points
 

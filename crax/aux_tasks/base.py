@@ -2,12 +2,15 @@
 
 from torch import Generator, Tensor, nn
 
+from crax.population import Losses
+from crax.representations.base import Representation
 from crax.window import Window
-
-Losses = dict[str, Tensor]  # each [seeds]
 
 
 class AuxTask(nn.Module):
+    def attach(self, encoder: Representation) -> None:
+        """Called once, with the encoder that this task trains."""
+
     def forward(self, x: Tensor, window: Window) -> Losses:
         """Given x = φ(h) [seeds, time, lanes, width]: "aux_loss" to minimise, and anything else to log."""
         raise NotImplementedError

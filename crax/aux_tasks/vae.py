@@ -3,14 +3,13 @@
 import torch
 from torch import Generator, Tensor, nn
 
-from crax.aux_tasks.base import AuxTask, Losses
+from crax.aux_tasks.base import AuxTask
 from crax.aux_tasks.likelihood import OutcomeLikelihood, Target
 from crax.envs.base import Spec
 from crax.networks import MLP, Size
 from crax.ops.gaussian import draw_and_kl
 from crax.ops.random import normal
-from crax.ops.sparse import Sparse
-from crax.population import Population, per_seed_mean
+from crax.population import Losses, Population, per_seed_mean
 from crax.window import Window
 
 
@@ -31,7 +30,7 @@ class VAE(AuxTask):
         target = self.likelihood.target(window)
         noise = normal(self.stream, *x.shape[1:-1], self.latent)
         z, kl = draw_and_kl(self.inference(x, target.token), noise)
-        reconstruction = -per_seed_mean(self._decode(x, z, window.action, target))
+        reconstruction = -per_seed_mean(self._decode(x, z, window, target))
         return {"aux_loss": reconstruction + kl, "reconstruction": reconstruction, "kl": kl}
 
     def log_likelihood(self, x: Tensor, window: Window, generator: Generator) -> Tensor | None:
@@ -45,13 +44,12 @@ class VAE(AuxTask):
         for z in (mean + std * noise, other.expand_as(mean).contiguous()):
             log_q_over_prior = (z.square() - ((z - mean) / std).square() - log_variance).sum(-1) / 2
             log_mixture_over_prior = _log_add(log_q_over_prior, torch.zeros_like(log_q_over_prior))
-            terms.append(self._decode(x, z, window.action, target) - log_mixture_over_prior)
+            terms.append(self._decode(x, z, window, target) - log_mixture_over_prior)
         return _log_add(*terms)
 
-    def _decode(self, x: Tensor, z: Tensor, action: Tensor, target: Target) -> Tensor:
+    def _decode(self, x: Tensor, z: Tensor, window: Window, target: Target) -> Tensor:
         """log p(o, r; x, a, z): [seeds, time, lanes]"""
-        outputs = self.generative(x, z, Sparse(action, torch.ones_like(action, dtype=x.dtype)))
-        return self.likelihood.log_prob(outputs, target)
+        return self.likelihood.log_prob(self.generative(x, z, window.one_hot_action), target)
 
 
 def _log_add(a: Tensor, b: Tensor) -> Tensor:

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Sequence
 
 from crax.errors import require
+from crax.runs.store import FINISHED, Run
 from crax.study.runner import Outcome
-from crax.study.store import FINISHED, Run
 from crax.tracking.whereabouts import job_whereabouts
 
 

@@ -29,14 +29,18 @@ representation  what the agent knows of its history
   belief          the exact belief over states
   reactive        the latest few actions and observations (representation.memory)
   gru             a learned recurrent summary (representation.width)
+  lstm, lru, attention   other learned summaries, written in plain torch
 aux_topology    how the auxiliary task trains the representation
   none            it does not: the RL loss alone
   raux            one encoder, trained by both losses (aux_topology.weight)
   craux           two encoders, one for each loss; the policy reads both
   aux_only        an ablation: one encoder, trained by the auxiliary loss alone
   twin            an ablation: two encoders, both trained by the RL loss
-aux_task        vae: predict the next observation and reward
-learner         a2c: advantage actor-critic
+aux_task        what it predicts
+  vae             the next observation and reward, with a latent: the paper's
+  direct          the same, with no latent
+  latent          the next representation, and the reward
+learner         a2c or ppo
 optimizer       adam, adamw or rmsprop (optimizer.lr, optimizer.aux_lr)
 +method         sets representation and aux_topology to one of the paper's seven methods:
                 true_belief, react_1, react_2, react_4, gru, gru_raux or gru_craux
@@ -45,7 +49,8 @@ optimizer       adam, adamw or rmsprop (optimizer.lr, optimizer.aux_lr)
 == Config (key=value) ==
 
 {config}
-docs/configuration.md explains every key. `crax --hydra-help` lists Hydra's own flags."""
+docs/configuration.md explains every key, and docs/extending.md how to add an option.
+`crax --hydra-help` lists Hydra's own flags."""
 
 TUNE_HELP = """\
 crax-tune searches settings, with the same trials for every method. It takes the overrides of `crax -m`.

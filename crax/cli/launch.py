@@ -18,8 +18,8 @@ import joblib
 from omegaconf import DictConfig, OmegaConf, open_dict, read_write
 
 from crax.errors import Interrupted
+from crax.runs.job import Job
 from crax.study import signals
-from crax.study.job import Job
 from crax.study.runner import Outcome, run_job
 
 POLL_SECONDS = 0.2

@@ -8,14 +8,10 @@ from crax.cli.errors import plain_errors
 from crax.cli.launch import launcher_kind
 from crax.config.job import make_job
 from crax.errors import require
-from crax.study.runner import announce, choose_device, run_job
+from crax.study.runner import run_single
 
 
 def single(cfg: DictConfig) -> None:
     with plain_errors("crax"):  # here too, or Hydra would print a line of its own first
         require(launcher_kind(HydraConfig.get()) == "Basic", "only a sweep uses a launcher. Add -m")
-        job = make_job(cfg)
-        if job.config["device"] == "cuda":
-            choose_device("cuda")
-        announce(job)
-        conclude([run_job(job)])
+        conclude([run_single(make_job(cfg))])

@@ -18,7 +18,7 @@ from crax.cli.closing import conclude
 from crax.cli.launch import launch, launcher_kind
 from crax.config.job import MAX_SEEDS, check_seeds, make_job
 from crax.errors import MeaninglessCombination, require
-from crax.study.job import Job
+from crax.runs.job import Job
 from crax.study.runner import Outcome, announce, choose_device, run_job
 
 MAX_JOBS, MAX_RUNS = 1000, 100_000  # Slurm's arrays hold 1,001 jobs by default

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from pathlib import Path
 
 from crax.cli.errors import plain_errors
 from crax.study import signals
@@ -24,7 +23,6 @@ def tune() -> None:
 
 
 def _start(command: str, config: str) -> None:
-    sys.path.append(str(Path.cwd()))  # for a _target_ in the user's own folder
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise its errors instead of printing them
     with plain_errors(command):
         signals.raise_at_once()
@@ -33,9 +31,12 @@ def _start(command: str, config: str) -> None:
 
             from crax.cli.help import help_text
             from crax.cli.single import single
-            from crax.config.compose import CONF, check_overrides
+            from crax.config.compose import CONF, check_overrides, own_conf, use_own_folder
         check_overrides(sys.argv[1:])
+        use_own_folder()
         if {"--help", "-h"} & set(sys.argv):
             print(help_text(sys.argv[1:], config))
         else:
+            # First, so that a --config-dir of the user's replaces it.
+            sys.argv[1:1] = [f"--config-dir={folder}" for folder in own_conf()]
             hydra.main(str(CONF), config, version_base="1.3")(single)()

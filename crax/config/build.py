@@ -8,7 +8,7 @@ from crax.config.components import factory, load_problem
 from crax.envs.base import Environment, Spec
 from crax.envs.finite import FiniteEnvironment
 from crax.envs.pomdp import POMDP
-from crax.learners.a2c import A2C
+from crax.learners.base import ActorCritic
 from crax.population import Population
 from crax.replay import Replay
 from crax.rollout import Rollout
@@ -41,10 +41,14 @@ def build_env(config: dict[str, Any], problem: Any, population: Population) -> E
     return problem.environment(population)
 
 
-def build_networks(config: dict[str, Any], population: Population, spec: Spec) -> tuple[Topology, A2C]:
+def build_networks(
+    config: dict[str, Any], population: Population, spec: Spec
+) -> tuple[Topology, ActorCritic]:
     make_encoder, make_task = (
         factory(config[group], population, spec) for group in ("representation", "aux_task")
     )
     topology = factory(config["aux_topology"])(make_encoder, make_task)
+    if topology.task:
+        topology.task.attach(topology.encoders[-1])
     sizes = [encoder.size for encoder in topology.encoders]
     return topology, factory(config["learner"], population, spec)(sizes)

@@ -17,7 +17,8 @@ def factory(component: dict[str, Any], *arguments: Any, without: tuple[str, ...]
     keys = {
         key: value for key, value in component.items() if key not in ("_target_", "name", "label", *without)
     }
-    return partial(target, *arguments, **keys)
+    # A class that is written for one seed knows how to serve many.
+    return partial(getattr(target, "for_population", target), *arguments, **keys)
 
 
 def load_problem(env: dict[str, Any]) -> Any:

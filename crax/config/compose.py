@@ -2,10 +2,12 @@
 
 import difflib
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 import hydra
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import (
@@ -35,7 +37,25 @@ OmegaConf.register_new_resolver("by_memory", _by_memory)
 
 def compose(overrides: Sequence[str], name: str = "config") -> DictConfig:
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        return hydra.compose(name, list(overrides))
+        own = [f"hydra.searchpath=[{quoted(f'file://{folder}')}]" for folder in own_conf()]
+        return hydra.compose(name, [*own, *overrides])
+
+
+def quoted(text: str) -> str:
+    """As the value of an override."""
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def own_conf() -> list[Path]:
+    """conf/ in the working folder, which adds options to the groups, unless there is none or it is crax's."""
+    folder = Path("conf").resolve()
+    return [folder] if folder.is_dir() and folder != CONF.resolve() else []
+
+
+def use_own_folder() -> None:
+    """Lets a _target_ name a module in the working folder."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
 
 
 def check_overrides(overrides: Sequence[str]) -> None:

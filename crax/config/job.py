@@ -15,8 +15,8 @@ from crax.config.schema import OPTIONS
 from crax.config.sources import target_files, with_imports
 from crax.envs.pomdp import POMDP
 from crax.errors import MeaninglessCombination, require
-from crax.study.job import Job, digest
-from crax.study.settings import without_neutral
+from crax.runs.job import Job, digest
+from crax.runs.settings import without_neutral
 
 MAX_SEEDS = 10_000
 MAX_BATCH, MAX_ACTIVATIONS = 2**18, 2**26
@@ -91,9 +91,10 @@ def make_job(cfg: DictConfig) -> Job:
         files.append(path)
     if files:
         settings["env"]["sources"] = digests(with_imports(files))
-    labels = (
+    labels = [
         config[group].get("label", _name(config[group])) for group in ("representation", "aux_topology")
-    )
+    ]
+    labels += [settings.get(group, {}).get("label") for group in ("aux_task", "learner")]
     return Job(problem.name, "-".join(filter(None, labels)), seeds, settings, config, sources)
 
 
@@ -134,7 +135,7 @@ def _settings(
 ) -> dict[str, Any]:
     """What determines a run's numbers, and nothing else. Its hash names the run.
 
-    A key added in a later release belongs in `study.settings.NEUTRAL`, or stored runs would be trained
+    A key added in a later release belongs in `runs.settings.NEUTRAL`, or stored runs would be trained
     again. The tests pin the names.
     """
     # As a record will hold them, so that the name can be worked out from one.

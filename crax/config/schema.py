@@ -86,9 +86,25 @@ class Reactive(Labelled):
 
 
 @dataclass
-class GRU(Labelled):
+class Gated(Labelled):
     width: int = between(1, 4096)
     keep_bias: float = between(0, 100)
+
+
+@dataclass
+class LRU(Labelled):
+    width: int = between(1, 4096)
+    min_radius: float = between(0.001, 0.99999)
+    max_radius: float = between(0.001, 0.99999)
+    max_phase: float = positive()
+
+
+@dataclass
+class Attention(Labelled):
+    width: int = between(1, 4096)
+    memory: int = between(1, 1000)
+    heads: int = between(1, 64)
+    head_width: int = between(1, 256)
 
 
 @dataclass
@@ -114,6 +130,17 @@ class VAE(Component):
 
 
 @dataclass
+class Direct(Labelled):
+    width: int = between(1, 4096)
+
+
+@dataclass
+class Latent(Direct):
+    target_rate: float = between(0, 1)
+    reward_weight: float = not_negative()
+
+
+@dataclass
 class A2C(Component):
     width: int = between(1, 4096)
     gae_lambda: float = between(0, 1)
@@ -122,6 +149,12 @@ class A2C(Component):
     final_entropy_weight: float = not_negative()
     entropy_decay_share: float = between(1e-6, 1)
     normalisation_rate: float = between(1e-6, 1)
+
+
+@dataclass
+class PPO(A2C, Labelled):
+    epochs: int = between(1, 100)
+    clip: float = positive()
 
 
 @dataclass
@@ -211,10 +244,17 @@ OPTIONS: dict[str, dict[str, type]] = {
         "pomdp_file": POMDPFile,
         "gymnasium": Gymnasium,
     },
-    "representation": {"belief": Belief, "reactive": Reactive, "gru": GRU},
+    "representation": {
+        "belief": Belief,
+        "reactive": Reactive,
+        "gru": Gated,
+        "lstm": Gated,
+        "lru": LRU,
+        "attention": Attention,
+    },
     "aux_topology": {"none": NoAux, "raux": RAux, "craux": Labelled, "aux_only": Labelled, "twin": Twin},
-    "aux_task": {"vae": VAE},
-    "learner": {"a2c": A2C},
+    "aux_task": {"vae": VAE, "direct": Direct, "latent": Latent},
+    "learner": {"a2c": A2C, "ppo": PPO},
     "optimizer": {"adam": Adam, "adamw": AdamW, "rmsprop": RMSprop},
 }
 

@@ -31,7 +31,11 @@ class Spec:
 
     @property
     def token_width(self) -> int:
-        return self.first_observation + sum(self.categories) + self.n_reals
+        return self.first_observation + self.observation_width
+
+    @property
+    def observation_width(self) -> int:
+        return sum(self.categories) + self.n_reals
 
     @property
     def first_observation(self) -> int:

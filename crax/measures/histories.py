@@ -42,7 +42,8 @@ class Histories:
         rarity = (1 / np.bincount(kind)[kind]).reshape(-1, LENGTH).sum(1)
         order, random = np.argsort(-rarity, kind="stable"), np.random.RandomState(0)
         lanes = np.append(order[: LANES // 2], random.permutation(order[LANES // 2 :])[: LANES // 2])
-        lanes = random.permutation(lanes)
+        unfitted = np.arange(LANES) % (LANES // HELD_OUT) == 1  # so both sides get their share of the rarest
+        lanes = np.append(lanes[~unfitted], lanes[unfitted])
         rows = (lanes[:, None] * LENGTH + np.arange(LENGTH)).ravel()
 
         self.token, self.first = map_tensors(lambda x: x[lanes], (token, first))  # [LANES, LENGTH, ...]

@@ -1,6 +1,6 @@
 """The KL from the exact Pr(o, r | h, a) to a predictor's marginal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import count
 
 import numpy as np
@@ -13,6 +13,7 @@ from crax.envs.pomdp import Ints
 from crax.measures.beliefs import Outcomes
 from crax.measures.histories import Histories
 from crax.ops.sparse import Sparse
+from crax.tensors import map_tensors
 from crax.window import Window
 
 QUESTIONS, MOST_OUTCOMES = 256, 2048
@@ -81,13 +82,10 @@ def likelihoods(task: AuxTask, x: Tensor, window: Window) -> Iterator[np.ndarray
     generator, parts = torch.Generator().manual_seed(0), list[np.ndarray]()
     shape = len(x), DRAWS, x.shape[1]
     x = x[:, None].expand(*shape, -1).contiguous()
-    fields: Sequence = [
-        Sparse(*(_spread(p, shape, x) for p in own)) if isinstance(own, Sparse) else _spread(own, shape, x)
-        for own in window
-    ]
+    window = map_tensors(lambda own: own.to(x.device).expand(*shape, *own.shape[1:]).contiguous(), window)
     for number in count(1):
         with torch.no_grad():
-            drawn = task.log_likelihood(x, Window(*fields), generator)
+            drawn = task.log_likelihood(x, window, generator)
         if drawn is None:
             return
         parts.append(drawn.cpu().numpy().astype(float))
@@ -103,7 +101,3 @@ def window_of(outcomes: Outcomes, columns: Ints, first_observation: int) -> Wind
         torch.zeros(len(index), dtype=torch.bool),
     )
     return Window(outcome, no, outcome, torch.tensor(outcomes.reward[columns]).float(), no, no)
-
-
-def _spread(part: Tensor, shape: tuple[int, ...], like: Tensor) -> Tensor:
-    return part.to(like.device).expand(*shape, *part.shape[1:]).contiguous()

@@ -54,9 +54,9 @@ class Yardstick:
         distinct = seeds if topology.state_dict() else 1
         encoded = self.encode(topology, distinct)
         scores = [self._score(own, topology.roles) for own in zip(*encoded, strict=True)]
-        if task := getattr(topology, "task", None):
+        if topology.task:
             x = torch.stack([own[self.questions.history] for own in encoded[-1]])
-            predicted = self.questions.kl(task, x.to(next(task.parameters()).device))
+            predicted = self.questions.kl(topology.task, x.to(next(topology.parameters()).device))
             scores = [own | more for own, more in zip(scores, predicted, strict=True)]
         for buffer, before in zip(topology.buffers(), saved, strict=True):
             buffer.copy_(before)

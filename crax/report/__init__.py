@@ -9,6 +9,9 @@ from crax.report.files import save
 __all__ = ["Report", "analyse", "save", "write_report"]
 
 
-def write_report(folders: Sequence[Path], out: Path | None = None) -> Path:
+def write_report(
+    folders: Sequence[Path | str] | Path | str, out: Path | str | None = None, trust_code: bool = False
+) -> Path:
     """Reports on the folders' runs in `out`, by default report/ in the first folder, and returns it."""
-    return save(analyse(folders), out)
+    several = [folders] if isinstance(folders, Path | str) else folders
+    return save(analyse(list(map(Path, several))), out, trust_code)

@@ -11,7 +11,7 @@ from crax.report.looks import reading_order
 from crax.report.optima import OPTIMUM_METRIC, Optimum, find_optimum
 from crax.report.summary import compare, mean_curves, summarise
 from crax.results import CONDITION, final_scores, metrics, read_runs
-from crax.study.store import find_runs
+from crax.runs.store import find_runs
 
 
 @dataclass(frozen=True)
@@ -40,4 +40,4 @@ def analyse(folders: Sequence[Path], metric: str | None = None) -> Report:
     optima = {problem: optimum for problem, group in problems if (optimum := find_optimum(group))}
     summary = summarise(runs, chosen, metric, optima)
     tables = runs, points, mean_curves(points), summary, compare(runs, metric)
-    return Report(list(map(Path, folders)), metric, logged, *tables, optima)
+    return Report(folders, metric, logged, *tables, optima)

@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from itertools import cycle
+from typing import Any
 
 import matplotlib.style
 import numpy as np
@@ -77,8 +78,16 @@ def measures_figure(report: Report, measures: Sequence[str] = MEASURES) -> Figur
         *(name for name in measures if name in report.metrics and name != report.metric),
     ]
     roles = dict.fromkeys(parts[1] for parts in map(split_measure, report.metrics) if parts and parts[1])
-    styles = {role: {"dashes": dashes, "linewidth": 0.9} for role, dashes in zip(roles, cycle(ROLE_DASHES))}
-    untrained = {"marker": "<", "markersize": 4, "linestyle": "", "markevery": [0], "clip_on": False}
+    styles: dict[str, Any] = {
+        role: {"dashes": dashes, "linewidth": 0.9} for role, dashes in zip(roles, cycle(ROLE_DASHES))
+    }
+    untrained: dict[str, Any] = {
+        "marker": "<",
+        "markersize": 4,
+        "linestyle": "",
+        "markevery": [0],
+        "clip_on": False,
+    }
     sheet = Sheet(report, [DIAGNOSTIC_HEIGHT] * len(metrics))
     for problem, stack in sheet.columns():
         for axes, metric in zip(stack, metrics, strict=True):

@@ -8,7 +8,7 @@ from crax.report import figures, page, tables
 from crax.report.contents import Report
 
 
-def save(report: Report, out: Path | None = None, trust_code: bool = False) -> Path:
+def save(report: Report, out: Path | str | None = None, trust_code: bool = False) -> Path:
     out = Path(out or report.folders[0] / "report")
     out.mkdir(parents=True, exist_ok=True)
     texts = {

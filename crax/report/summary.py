@@ -9,7 +9,7 @@ import pandas as pd
 from crax.report.optima import Optimum
 from crax.report.statistics import interquartile_mean, probability_of_beating
 from crax.results import CONDITION, metrics
-from crax.study.store import FAILED, FINISHED, UNFINISHED
+from crax.runs.store import FAILED, FINISHED, UNFINISHED
 
 _PAIR = [*CONDITION, "other_method", "other_variant"]
 

@@ -10,7 +10,7 @@ from crax.metrics import PROBES, UNTRAINED, is_measure, measure_names, split_mea
 from crax.report.contents import Report
 from crax.report.optima import EXACT
 from crax.results import CONDITION, FINAL_SHARE, unequal_settings
-from crax.study.store import FAILED
+from crax.runs.store import FAILED
 
 FINAL = f"over the last {FINAL_SHARE:.0%} of training"
 ABSENT = "–"

@@ -1,1 +1,1 @@
-"""Runs jobs and keeps their results. The files are the record; all else is a view of them."""
+"""Trains jobs in worker processes. The stored runs are the record; all else is a view of them."""

@@ -13,9 +13,9 @@ from crax.curves import Curves
 from crax.errors import CraxError, require
 from crax.measures.histories import LANES, LENGTH
 from crax.measures.series import Series
-from crax.study.job import Job, read_unchanged
-from crax.study.record import make_record
-from crax.study.store import FAILED, FINISHED, UNFINISHED, Arrays, save_arrays
+from crax.runs.job import Job, read_unchanged
+from crax.runs.record import make_record
+from crax.runs.store import FAILED, FINISHED, UNFINISHED, Arrays, save_arrays
 from crax.trainer import Trainer
 
 _AGENT = ("trainer.topology.", "trainer.learner.")

@@ -15,8 +15,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from crax.runs.job import Job, split_evenly
 from crax.study import signals
-from crax.study.job import Job, split_evenly
 
 GRACE_SECONDS = 60
 _ENVIRONMENT = {

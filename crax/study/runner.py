@@ -12,11 +12,11 @@ import joblib
 
 from crax.errors import CraxError, require
 from crax.files import replacing
+from crax.runs.job import Job, digest, read_unchanged
+from crax.runs.record import from_other_source, make_record
+from crax.runs.store import FAILED, UNFINISHED
 from crax.study import pool, signals
-from crax.study.job import Job, digest, read_unchanged
 from crax.study.progress import Progress
-from crax.study.record import from_other_source, make_record
-from crax.study.store import FAILED, UNFINISHED
 from crax.tracking.launch import following
 
 # On CUDA an update is thousands of small launches, whatever the number of seeds. By estimate, not by
@@ -27,6 +27,14 @@ CUDA_SEEDS_PER_CORE = 32
 class Outcome(NamedTuple):
     job: Job
     errors: list[str]
+
+
+def run_single(job: Job) -> Outcome:
+    """A job that is not part of a sweep."""
+    if job.config["device"] == "cuda":
+        choose_device("cuda")
+    announce(job)
+    return run_job(job)
 
 
 def run_job(job: Job, at_once: int = 1) -> Outcome:

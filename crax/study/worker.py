@@ -20,10 +20,10 @@ import filelock
 import torch
 
 from crax.errors import CraxError
+from crax.runs.job import Job, split_evenly
+from crax.runs.store import Arrays, Damaged, load_arrays
 from crax.study.cohort import Cohort
-from crax.study.job import Job, split_evenly
 from crax.study.pool import GRACE_SECONDS
-from crax.study.store import Arrays, Damaged, load_arrays
 
 # The most seeds, and bytes, to train at once. On a CPU, more seeds are no faster.
 MAX_COHORT = {"cpu": (40, 0.8e9), "cuda": (500, 4e9)}

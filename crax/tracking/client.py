@@ -9,7 +9,7 @@ from pathlib import Path
 import wandb
 
 from crax.errors import CraxError
-from crax.study.store import FAILED, FINISHED, UNFINISHED
+from crax.runs.store import FAILED, FINISHED, UNFINISHED
 from crax.tracking.destination import AUTO, OFFLINE, ONLINE, Destination
 from crax.tracking.entry import Entry
 from crax.tracking.slot import PRIVATE, Receipt, Slot

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from crax.study.store import FINISHED, UNFINISHED, Run
+from crax.runs.store import FINISHED, UNFINISHED, Run
 
 MAX_TAG = 64
 _SLUG, _HASH = 30, 13  # with a seed of 19 digits, an id has 63 characters

@@ -28,7 +28,7 @@ def main(asked: str, folder: str, *records: str) -> None:
     threading.Thread(target=_watch_parent, args=(over,), daemon=True).start()
     over.wait(POLL_SECONDS)  # before the imports, which would take time from the workers' start
 
-    from crax.study.store import Run
+    from crax.runs.store import Run
     from crax.tracking.client import connect
     from crax.tracking.destination import Destination
     from crax.tracking.entry import seed_entry

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from crax.study.job import Job
-from crax.study.store import Run
+from crax.runs.job import Job
+from crax.runs.store import Run
 from crax.tracking.destination import DISABLED, Destination, requested
 from crax.tracking.entry import seed_entry
 from crax.tracking.slot import LOG, seed_slot

@@ -8,7 +8,7 @@ import pandas as pd
 import wandb
 
 from crax.metrics import EPISODE_METRICS, measure_names
-from crax.study.job import digest
+from crax.runs.job import digest
 from crax.tracking.entry import Entry
 
 

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from crax.errors import require
 from crax.report import write_report
-from crax.study.store import find_runs
+from crax.runs.store import find_runs
 from crax.tracking.client import connect
 from crax.tracking.destination import DISABLED, ONLINE, requested
 from crax.tracking.entry import Entry, seed_entry

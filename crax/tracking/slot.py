@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from filelock import BaseFileLock, FileLock
 
-from crax.study.store import UNFINISHED, Run
+from crax.runs.store import UNFINISHED, Run
 from crax.tracking.destination import OFFLINE, ONLINE, Destination
 from crax.tracking.entry import Entry, seed_id
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import filelock
 
-from crax.study.store import UNFINISHED, Damaged
+from crax.runs.store import UNFINISHED, Damaged
 from crax.tracking.client import Upload, room_for_runs
 from crax.tracking.destination import ONLINE, Destination
 from crax.tracking.entry import Entry

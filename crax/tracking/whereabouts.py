@@ -4,7 +4,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from crax.study.job import Job
+from crax.runs.job import Job
 from crax.tracking.destination import AUTO, DISABLED, OFFLINE, ONLINE, Destination, requested
 from crax.tracking.entry import Entry, seed_entry
 from crax.tracking.slot import LOG, Slot, seed_slot

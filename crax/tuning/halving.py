@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from crax.study.job import Job
-from crax.study.store import FAILED
+from crax.runs.job import Job
+from crax.runs.store import FAILED
 from crax.tuning.trials import advance, discard
 
 METRIC = "discounted_return"

@@ -13,8 +13,8 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from crax.config.job import check_keys, make_job
 from crax.config.schema import OPTIONS
 from crax.errors import require
-from crax.study.job import Job
-from crax.study.settings import flatten, with_neutral
+from crax.runs.job import Job
+from crax.runs.settings import flatten, with_neutral
 from crax.tuning.halving import halve
 from crax.tuning.space import Point, points
 

@@ -17,7 +17,7 @@ def points(space: dict[str, Any], count: int) -> list[Point]:
     require(bool(ranges), "search.space holds no range")
     places = qmc.Sobol(len(ranges), rng=0).random_base2((count - 1).bit_length())[:count]
     return [
-        {key: _value(*ranges[key], share) for key, share in zip(ranges, place, strict=True)}
+        {key: _value(ranges[key], share) for key, share in zip(ranges, place, strict=True)}
         for place in places
     ]
 
@@ -36,7 +36,8 @@ def _ranges(space: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, list
             yield prefix + key, entry
 
 
-def _value(low: float, high: float, share: float) -> float:
+def _value(ends: list[float], share: float) -> float:
     """On a logarithmic scale. Two digits are all that 8 seeds could tell apart."""
+    low, high = ends
     value = low * (high / low) ** float(share)
     return round(value) if type(low) is type(high) is int else min(max(float(f"{value:.2g}"), low), high)

@@ -9,7 +9,7 @@ from typing import Any
 
 from crax.config.job import built_in
 from crax.errors import require
-from crax.study.job import Job
+from crax.runs.job import Job
 from crax.study.runner import announce, train
 
 # The keys of built-in components that take a `PerSeed`.

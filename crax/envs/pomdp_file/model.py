@@ -51,9 +51,7 @@ def pomdp_file(path: str) -> POMDP:
         observation=observation,
         reward=header.values * reward + 0.0,  # adding 0 turns −0 into 0
         probability=probability[possible],
-        legend=lambda: Legend(
-            *(list(axis.index) for axis in (header.actions, header.observations, header.states))
-        ),
+        legend=lambda: Legend([*header.actions.index], [*header.observations.index], [*header.states.index]),
     )
 
 

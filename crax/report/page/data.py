@@ -12,8 +12,8 @@ from crax.report.looks import choose_looks
 from crax.report.page.numbers import short
 from crax.report.wording import metric_title
 from crax.results import CONDITION
-from crax.study.settings import flatten
-from crax.study.store import FINISHED, Run
+from crax.runs.settings import flatten
+from crax.runs.store import FINISHED, Run
 
 MOST_SINGLE_SEEDS, MOST_AGENTS = 1000, 48  # in all, so that the page stays small and quick
 

@@ -89,7 +89,7 @@ def episode(agent: Agent, yardstick: Yardstick, display: Display, decode: Decode
 
 def _predict(agent: Agent, yardstick: Yardstick, x: Any, t: int, columns: np.ndarray) -> np.ndarray | None:
     """The predictor's probability of each outcome, if the agent has one."""
-    if task := getattr(agent.topology, "task", None):
+    if task := agent.topology.task:
         window = window_of(yardstick.questions.outcomes, columns, yardstick.spec.first_observation)
         for draws in likelihoods(task, x[t].expand(1, len(columns), -1), window):
             if draws.shape[1] >= DRAWS:

@@ -12,7 +12,7 @@ from crax.measures.probe import Probe
 from crax.measures.yardstick import MAX_FEATURES, Yardstick, parts_of, side_by_side, used_columns
 from crax.report.page.episode import Display, episode
 from crax.report.page.numbers import short
-from crax.study.store import Run
+from crax.runs.store import Run
 
 DOTS = 768
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from crax.errors import require
-from crax.study.store import MODEL_COPY, Run
+from crax.runs.store import MODEL_COPY, Run
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from crax.study.job import Job, digest
+from crax.runs.job import Job, digest
 
 Curve = dict[str, list[Any]]  # "step" and each metric, with None where a metric has no value yet
 

@@ -1,0 +1,38 @@
+"""Training from Python, as the command line does it."""
+
+import os
+from typing import Any
+
+import pandas as pd
+
+from crax.config.compose import CONFIG_ERRORS, check_overrides, compose, explain, quoted, use_own_folder
+from crax.config.job import make_job
+from crax.errors import CraxError, require
+from crax.results import read_runs
+from crax.study.runner import run_single
+
+
+def train(*overrides: str, **keys: Any) -> pd.DataFrame:
+    """Trains one job, or resumes it, and returns its runs as `load_results` would.
+
+    Overrides are written as on the command line. Those with a plain name may be keywords instead:
+    `train("optimizer.lr=0.002", env="shopping", seed=range(8))`.
+    """
+    texts = [*overrides, *(f"{key}={_written(value)}" for key, value in keys.items())]
+    check_overrides(texts)
+    use_own_folder()
+    try:
+        job = make_job(compose(texts))
+    except CONFIG_ERRORS as error:
+        raise CraxError(explain(error)) from None
+    errors = run_single(job).errors
+    require(not errors, f"{job.title}: {'; '.join(errors)}\n  log: {job.log}")
+    return read_runs([job.run(seed) for seed in job.seeds])[1]
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, str | os.PathLike):
+        return str(value) if str(value).isidentifier() else quoted(str(value))
+    if isinstance(value, range | list | tuple):
+        return f"[{','.join(map(_written, value))}]"
+    return "null" if value is None else str(value)

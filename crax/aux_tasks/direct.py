@@ -1,0 +1,31 @@
+"""The paper's prediction with no latent, so o and r are independent given x and a."""
+
+from torch import Generator, Tensor
+
+from crax.aux_tasks.base import AuxTask
+from crax.aux_tasks.likelihood import OutcomeLikelihood
+from crax.envs.base import Spec
+from crax.networks import MLP, Size
+from crax.population import Losses, Population, per_seed_mean
+from crax.window import Window
+
+
+class Direct(AuxTask):
+    def __init__(self, population: Population, spec: Spec, x: Size, width: int) -> None:
+        super().__init__()
+        self.likelihood = OutcomeLikelihood(population, spec)
+        self.network = MLP(
+            population, [x, Size(spec.n_actions, 1)], width, self.likelihood.n_outputs, gain=1.0
+        )
+
+    def forward(self, x: Tensor, window: Window) -> Losses:
+        """−log p(o, r; x, a)"""
+        return {"aux_loss": -per_seed_mean(self._log_p(x, window))}
+
+    def log_likelihood(self, x: Tensor, window: Window, generator: Generator) -> Tensor | None:
+        return None if self.likelihood.n_reals else self._log_p(x, window)
+
+    def _log_p(self, x: Tensor, window: Window) -> Tensor:
+        return self.likelihood.log_prob(
+            self.network(x, window.one_hot_action), self.likelihood.target(window)
+        )

@@ -1,0 +1,85 @@
+"""What actor-critic learners share: their networks, advantages, scales and entropy schedule."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from crax.envs.base import Spec
+from crax.learners.critic import Critic, RunningRMS
+from crax.learners.returns import advantages
+from crax.networks import MLP, Size
+from crax.population import Losses, PerSeed, Population, per_seed_mean
+from crax.representations.base import Features
+from crax.window import Window
+
+# The least scale of values and advantages, in units of the largest |reward|, so noise is not magnified.
+FLOOR = 0.01
+
+NextValues = Callable[[Tensor, Critic], Tensor]
+Objective = Callable[[Sequence[Features]], tuple[Tensor, Losses]]  # φ(h) → a loss [seeds], and what to log
+
+
+class Targets(NamedTuple):
+    advantage: Tensor  # [seeds, time, lanes], less its mean
+    target: Tensor  # [seeds, time, lanes], for the value
+    spread: Tensor  # [seeds], the advantages' running root mean square
+    temperature: Tensor  # [seeds], the entropy's weight in units of reward
+
+
+class ActorCritic(nn.Module):
+    def __init__(
+        self,
+        population: Population,
+        spec: Spec,
+        sizes: Sequence[Size],
+        width: int,
+        gae_lambda: PerSeed,
+        value_weight: PerSeed,
+        entropy_weight: PerSeed,
+        final_entropy_weight: PerSeed,
+        normalisation_rate: float,
+        entropy_decay_share: PerSeed = 1.0,
+    ) -> None:
+        super().__init__()
+        self.population, self.spec = population, spec
+        self.gae_lambda = population.tensor(gae_lambda, torch.float32).view(-1, 1, 1)
+        self.value_weight = population.tensor(value_weight, torch.float32)
+        schedule = entropy_weight, final_entropy_weight, entropy_decay_share
+        self.schedules = list(zip(*map(population.each, schedule), strict=True))
+        self.actor = MLP(population, sizes, width, spec.n_actions, gain=0.01)
+        self.critic = Critic(population, sizes, width)
+        self.largest_reward = nn.Buffer(population.zeros() + 1e-12)  # seen so far
+        self.target_rms = RunningRMS(population, normalisation_rate)
+        self.advantage_rms = RunningRMS(population, normalisation_rate)
+
+    def objectives(self, window: Window, next_values: NextValues, progress: float) -> Iterator[Objective]:
+        """One for each gradient step to take on the window."""
+        raise NotImplementedError
+
+    def rescale(self, window: Window) -> None:
+        """Takes in a window's rewards. Call it before the critic sees that window."""
+        unit = self.largest_reward
+        unit.clamp_(min=window.reward.abs().amax((1, 2)))
+        self.critic.rescale(self.target_rms(FLOOR * unit).where(self.target_rms.weight > 0, unit))
+
+    @torch.no_grad()
+    def targets(self, value: Tensor, window: Window, next_values: NextValues, progress: float) -> Targets:
+        """From V(h) [seeds, time, lanes], once for each window."""
+        following, ends = next_values(value, self.critic), (window.terminal, window.done)
+        advantage = advantages(window.reward, value, following, *ends, self.spec.discount, self.gae_lambda)
+        target = value + advantage
+        advantage -= per_seed_mean(advantage).view(-1, 1, 1)
+        self.target_rms.add(target)
+        self.advantage_rms.add(advantage)
+        unit, weights = self.largest_reward, [decayed(progress, *own) for own in self.schedules]
+        return Targets(
+            advantage, target, self.advantage_rms(FLOOR * unit), self.population.tensor(weights) * unit
+        )
+
+
+def decayed(progress: float, first: float, last: float, share: float) -> float:
+    """Falls geometrically from `first` to `last` over this share of training, and then stays."""
+    done = min(progress / share, 1)
+    return first ** (1 - done) * last**done

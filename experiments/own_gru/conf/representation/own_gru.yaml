@@ -1,0 +1,2 @@
+_target_: own_gru.OwnGRU
+width: 64
