@@ -81,7 +81,7 @@ def measures_figure(report: Report, measures: Sequence[str] = MEASURES) -> Figur
     styles: dict[str, Any] = {
         role: {"dashes": dashes, "linewidth": 0.9} for role, dashes in zip(roles, cycle(ROLE_DASHES))
     }
-    untrained: dict[str, Any] = {
+    untrained = {
         "marker": "<",
         "markersize": 4,
         "linestyle": "",
@@ -97,7 +97,7 @@ def measures_figure(report: Report, measures: Sequence[str] = MEASURES) -> Figur
             sheet.draw_means(axes, problem, metric + UNTRAINED, untrained)
             panels.use_log_steps(axes)
     keys = [(Line2D([], [], color="0.3", **style), f"{role} encoder alone") for role, style in styles.items()]
-    keys.append((Line2D([], [], color="0.3", **untrained | {"markevery": None}), "Untrained"))
+    keys.append((Line2D([], [], color="0.3", marker="<", markersize=4, linestyle=""), "Untrained"))
     return sheet.finish(more_keys=keys)
 
 
