@@ -3,7 +3,7 @@ defaults:
   - config
   - schemas/tune@_here_
   - search: default
-  - optional search/by_env@search: ${env}
+  - optional search/by_env@search: ${search}_${env}
   - _self_
 
 measures: false

@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 import pandas as pd
+from omegaconf import open_dict
 
 from crax.config.compose import CONFIG_ERRORS, check_overrides, compose, explain, quoted, use_own_folder
 from crax.config.job import make_job
@@ -22,7 +23,10 @@ def train(*overrides: str, **keys: Any) -> pd.DataFrame:
     check_overrides(texts)
     use_own_folder()
     try:
-        job = make_job(compose(texts))
+        cfg = compose(texts, with_hydra=True)
+        with open_dict(cfg):
+            require(not cfg.pop("hydra").sweeper.params, "crax.train runs one job, not a sweep. Use a loop")
+        job = make_job(cfg)
     except CONFIG_ERRORS as error:
         raise CraxError(explain(error)) from None
     errors = run_single(job).errors

@@ -10,6 +10,7 @@ import torch
 from crax.agent import Agent
 from crax.config.build import build_env, build_networks
 from crax.config.components import load_problem
+from crax.config.compose import use_own_folder
 from crax.config.job import built_in
 from crax.config.schema import OPTIONS
 from crax.errors import CraxError, require
@@ -40,6 +41,8 @@ def load_agent(
     record = run.read()
     require(record["status"] == FINISHED, f"{run.path} has no agent, as its run is {record['status']}")
     config = _config(run, record, trust_code)
+    if trust_code:
+        use_own_folder()
 
     make_env = partial(build_env, config, load_problem(config["env"]))
     spec = make_env(Population([0], lanes=1)).spec
@@ -53,7 +56,7 @@ def load_agent(
         torch.nn.ModuleDict({"topology": topology, "learner": learner}).load_state_dict(state)
     except RuntimeError as error:
         raise CraxError(f"{run.agent} does not fit the networks that its settings describe") from error
-    return Agent(make_env, topology, learner, lambda: networks()[0])
+    return Agent(make_env, topology.eval(), learner.eval(), lambda: networks()[0])
 
 
 def _choose(folder: Path, labels: dict[str, Any]) -> Run:

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 EPISODE_METRICS = ("return", "discounted_return", "episode_length")
 
 # The measures of φ. Those of one encoder among several end in its role, such as hidden_r2_aux.
-PROBES = ("belief_r2", "hidden_r2")
-OF_ENCODERS = (*PROBES, "together", "apart")
+OF_ENCODERS = ("belief_r2", "hidden_r2", "together", "apart")
 OF_PREDICTOR = ("predictor_kl", "predictor_kl_error")
 UNTRAINED = "_untrained"
 

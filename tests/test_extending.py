@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import hydra
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,13 +17,15 @@ from studies import home, numbers, train  # noqa: F401
 from torch import nn
 
 import crax
-from crax.config.compose import use_own_folder
+from crax.config.compose import compose, use_own_folder
 from crax.envs.base import Spec
 from crax.errors import CraxError
 from crax.learners.plain import Batch
 from crax.learners.ppo import PPO
 from crax.ops.sparse import Sparse
 from crax.population import Population
+from crax.report import analyse
+from crax.report.page import page_data
 from crax.representations.attention import Attention
 from crax.representations.lru import LRU
 from crax.representations.lstm import LSTM
@@ -235,15 +238,37 @@ def test_the_tutorial():
         r"`([\w/.]+)`:\n\n```\w+\n(.*?)```", (DOCS / "tutorial.md").read_text(), re.DOTALL
     ):
         write(name, text.replace("600000", "512").replace("range(8)", "range(1)"))
-    script = "".join(blocks("tutorial.md", "sh")).replace("600000", "512").replace("range(8)", "range(1)")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    done = subprocess.run(
-        ["sh", "-ec", script], capture_output=True, text=True, env=os.environ | {"PATH": path}
-    )
-    assert done.returncode == 0, done.stderr
+    for script in blocks("tutorial.md", "sh"):
+        command = ["sh", "-ec", script.replace("600000", "512").replace("range(8)", "range(1)")]
+        done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PATH": path})
+        assert done.returncode == 0, done.stderr
+        assert list(pd.read_csv("study/report/summary.csv")["method"]) == ["GRU-CRAux", "GRU-CRAux-Reward"]
+        assert Path("study/report/index.html").read_text().count('"episode":') == 2
     assert done.stderr.count("1 of 1 runs have already ended") == 2
-    assert list(pd.read_csv("study/report/summary.csv")["method"]) == ["GRU-CRAux", "GRU-CRAux-Reward"]
-    assert Path("study/report/index.html").read_text().count('"episode":') == 2
+
+    write("reward_task.py", Path("reward_task.py").read_text() + "# edited")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sys.path", [*sys.path])
+        edited = page_data(analyse([Path("study")]), trust_code=True)["conditions"][1]
+    assert edited["agent"] == {"absent": "Its aux_task has been edited since."}
+
+
+def test_own_files_beat_tuned_values_and_are_never_passed_over():
+    write("conf/optimizer/slow.yaml", "defaults: [adam]\nlr: 1.0e-5")
+    assert job("env=shopping", "optimizer=slow").config["optimizer"]["lr"] == 1e-5
+    write("conf/search/mine.yaml", "space: {optimizer: {lr: [0.1, 0.2]}}")
+    assert list(compose(["env=shopping", "search=mine"], "tune").search.space) == ["optimizer"]
+    write("conf/representation/lstm.yaml", "_target_: mine.LSTM")
+    with pytest.raises(CraxError, match=r"lstm\.yaml has the name of one of crax's own options"):
+        crax.train(representation="lstm")
+
+
+def test_train_works_inside_a_hydra_program():
+    with hydra.initialize_config_dir(str(Path.cwd()), version_base="1.3"):
+        with pytest.raises(CraxError, match="one job, not a sweep"):
+            crax.train("+experiment=paper")
+        assert hydra.compose(overrides=["+mine=1"]) == {"mine": 1}
 
 
 def test_common_mistakes_are_named():

@@ -60,21 +60,24 @@ def test_a_time_limit_bootstraps_from_the_true_last_history(backend, method):
         torch.testing.assert_close(following[:, t][goes_on], true[goes_on])
 
 
-def test_a2c_losses_by_hand(backend):
+@pytest.mark.parametrize(("share", "progress", "tau"), [(1, 0.5, 0.2), (0.4, 0.2, 0.2), (0.4, 0.9, 0.1)])
+def test_a2c_losses_by_hand(backend, share, progress, tau):
     overrides = "learner.entropy_weight=0.4", "learner.final_entropy_weight=0.1", "learner.value_weight=3"
-    learner = trainer("representation.width=1", *overrides, seeds=[0]).learner
+    learner = trainer(
+        "representation.width=1", f"learner.entropy_decay_share={share}", *overrides, seeds=[0]
+    ).learner
     learner.actor.output.data.zero_()
     learner.actor.output_bias.data[0] = torch.tensor([0.5, 0.25, 0.125, 0.125]).log()
     actions, ends = Sparse(lane(0, 1)[..., None], None), lane(True, True)
     window = Window(None, ends, actions, lane(2.0, -4), ends, ends)
-    loss, logs = learner.loss([torch.zeros(1, 2, 1, 1)], window, lambda value, _: value, progress=0.5)
-    # V = 0, so the centred advantages are ±3. The largest |reward| is 4, and the entropy weight 0.2.
+    loss, logs = learner.loss([torch.zeros(1, 2, 1, 1)], window, lambda value, _: value, progress)
+    # V = 0, so the centred advantages are ±3. The largest |reward| is 4.
     entropy = 1.75 * math.log(2)
     true = {
         "entropy": entropy,
         "policy_loss": -(math.log(0.5) - math.log(0.25)) / 2,
         "value_loss": (2**2 + 4**2) / 2 / 4**2,
-        "entropy_loss": -0.2 * 4 * entropy / 3,
+        "entropy_loss": -tau * 4 * entropy / 3,
     }
     assert {name: value.item() for name, value in logs.items()} == pytest.approx(true, rel=1e-5)
     assert loss.item() == pytest.approx(
@@ -111,10 +114,12 @@ HEADS = {"learner.actor", "learner.critic"}
         ("GRU", HEADS | {ENCODER}, set(), set()),
         ("GRU-RAux", HEADS | {ENCODER}, {ENCODER, TASK}, {TASK}),
         ("GRU-CRAux", HEADS | {ENCODER}, {SECOND, TASK}, {SECOND, TASK}),
+        ("aux_only", HEADS, {ENCODER, TASK}, {ENCODER, TASK}),
+        ("twin", HEADS | {ENCODER, SECOND}, set(), set()),
     ],
 )
 def test_which_loss_moves_which_weights(backend, method, by_rl, by_aux, at_aux_rate):
-    built = trainer(*SMALL, *METHODS[method], "env=shopping")
+    built = trainer(*SMALL, *METHODS.get(method, [f"aux_topology={method}"]), "env=shopping")
     built.update()  # the critic's last layer starts at zero, which hides its first
     names, weights = zip(*built.named_parameters(), strict=True)
 
@@ -136,6 +141,35 @@ def test_which_loss_moves_which_weights(backend, method, by_rl, by_aux, at_aux_r
     assert {name for name, weight in zip(names, weights, strict=True) if weight in fast} == within(
         at_aux_rate
     )
+
+
+@pytest.mark.parametrize(
+    ("overrides", "lookups"),
+    [
+        ("aux_topology=craux", {f"{ENCODER}.input", f"{SECOND}.input"}),
+        ("representation=lstm", {f"{ENCODER}.stack.module.input.weight"}),
+        ("representation=belief", {"learner.actor.hidden", "learner.critic.network.hidden"}),
+        ("representation=reactive", {"learner.actor.hidden", "learner.critic.network.hidden"}),
+        ("env=gymnasium env.id=CartPole-v1", set()),  # its inputs are dense
+    ],
+)
+def test_only_look_ups_take_the_larger_step(overrides, lookups):
+    """Adam's first step is its rate, whatever the gradient."""
+    built = trainer(
+        *overrides.split(), "optimizer.lr=0.01", "optimizer.aux_lr=0.01", "optimizer.lookup_lr_factor=3"
+    )
+    before = {name: weight.clone() for name, weight in built.named_parameters()}
+    built.descend(sum(weight.flatten(1).sum(1) for weight in built.weights), progress=0)
+    steps = {name: (before[name] - weight).mean().item() for name, weight in built.named_parameters()}
+    assert steps == pytest.approx({name: 0.03 if name in lookups else 0.01 for name in before}, rel=1e-3)
+
+
+def test_a_grus_units_start_with_a_range_of_time_scales():
+    gru = trainer("representation.width=3", "representation.keep_bias=4", seeds=[0]).topology.encoders[0]
+    gru.hidden.data.zero_()
+    nothing, out = Sparse(torch.zeros(1, 1, 2, dtype=torch.long), torch.zeros(1, 1, 2)), gru.blank(1)
+    gru.step((torch.ones(1, 1, 3),), nothing, torch.tensor([[False]]), out)
+    assert out[0].flatten().tolist() == pytest.approx([1 / (1 + math.exp(-bias)) for bias in (0, 2, 4)])
 
 
 def test_craux_policy_reads_both_encoders():

@@ -59,7 +59,10 @@ def test_the_histories_have_their_exact_beliefs_and_are_split_by_episode(env):
             by_brute_force(histories, row)[0], abs=1e-5
         )
     assert not set(histories.episode[: histories.fitted]) & set(histories.episode[histories.held_out])
-    assert len(histories.held_out) > 500
+    assert len(histories.held_out) > 400
+    tokens = histories.token.index.flatten(0, 1).numpy()
+    texts = np.array([str(tokens[n - age : n + 1].tolist()) for n, age in enumerate(histories.age)])
+    assert not set(texts[: histories.fitted]) & set(texts[histories.held_out])
 
 
 def test_the_histories_take_the_priests_word_to_both_exits():

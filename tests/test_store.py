@@ -162,3 +162,12 @@ def test_large_seeds_train_in_smaller_groups(monkeypatch):
     monkeypatch.setattr(Cohort, "update", lambda self: (sizes.append(len(self.seeds)), update(self)))
     assert not train(study)
     assert sizes == [2, 2]
+
+
+def test_new_defaults_in_an_old_study_come_with_a_notice(capsys, monkeypatch):
+    shutil.copytree(STORED, "study")
+    monkeypatch.setattr("crax.study.runner.train", lambda *_: [])
+    study = job("env.size=1", "aux_topology=craux", "output_dir=study", *QUIET)
+    announce(study)
+    run_job(study)
+    assert "crax 0.1.0 stored runs of it here with other settings" in capsys.readouterr().err

@@ -142,7 +142,7 @@ def test_the_defaults_are_the_winners_of_the_kept_search():
     )
     for line in table.loc[table["chosen"], "command"]:
         words = shlex.split(line)[1:]
-        assert job(*words[:2]).name == job(*words).name
+        assert job(*(word for word in words if "." not in word)).name == job(*words).name
 
 
 def test_react_m_takes_the_values_of_the_nearest_tuned_memory():

@@ -2,4 +2,4 @@
 # CRAux without its RL encoder, with the settings tuned for CRAux.
 defaults:
   - override /aux_topology: aux_only
-  - override /tuned/by_method: a2c_${env}_gru_craux
+  - override /tuned/by_method: ${learner}_${optimizer}_${env}_gru_craux

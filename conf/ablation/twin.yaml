@@ -2,4 +2,4 @@
 # CRAux's two GRUs without the auxiliary loss, with the settings tuned for GRU.
 defaults:
   - override /aux_topology: twin
-  - override /tuned/by_method: a2c_${env}_gru_none
+  - override /tuned/by_method: ${learner}_${optimizer}_${env}_gru_none

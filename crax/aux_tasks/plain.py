@@ -12,6 +12,8 @@ from crax.population import Losses, Population
 from crax.stack import Stack, named_losses
 from crax.window import Window
 
+_OF_LEARNERS = ("rl_loss", "entropy", "policy_loss", "value_loss", "entropy_loss")
+
 
 class Steps(NamedTuple):
     """What followed each history h_t. Each is [time, lanes, ...]."""
@@ -58,4 +60,4 @@ class _Batched(AuxTask):
 
 
 def _losses(task: Task, x: Tensor, steps: Steps) -> Losses:
-    return named_losses(task(x, steps), "aux_loss", task)
+    return named_losses(task(x, steps), "aux_loss", task, _OF_LEARNERS)

@@ -56,7 +56,7 @@ TUNE_HELP = """\
 crax-tune searches settings, with the same trials for every method. It takes the overrides of `crax -m`.
 
   crax-tune env=pomdp_file env.path=maze.pomdp aux_topology=none,craux     tune two methods alike
-  crax-tune env=shopping search.trials=32 optimizer.lr=0.003               a key that you set is not searched
+  crax-tune env=shopping search.trials=32 optimizer.lr=0.003               lr is then not searched
   crax-tune +experiment=paper                                              the paper's 21 cells
 
 It prints the command of each winner. Run the same command again to resume it. Unless you set them,

@@ -8,6 +8,7 @@ import pandas as pd
 
 from crax.cli.launch import launcher_kind
 from crax.cli.sweep import MAX_RUNS, TOO_LARGE, combinations, meaningful
+from crax.config.compose import given_conf, own_conf
 from crax.config.job import OPERATIONAL
 from crax.errors import require
 from crax.files import replacing
@@ -20,6 +21,7 @@ _NOT_REPEATED = (*OPERATIONAL, "search", "hydra")
 def tune(sweeper: Any, arguments: list[str]) -> None:
     require(launcher_kind(sweeper.config.hydra) == "Basic", "a search runs on one machine, with no launcher")
     searches, runs = [], 0
+    folders = [f"--config-dir={folder}" for folder in given_conf(sys.argv[1:]) if folder not in own_conf()]
     for cfg, overrides, details in combinations(sweeper, arguments):
         runs += cfg.search.trials * len(cfg.seed)
         require(runs <= MAX_RUNS, TOO_LARGE)
@@ -28,14 +30,17 @@ def tune(sweeper: Any, arguments: list[str]) -> None:
         with meaningful():
             searches.append((Search.plan(cfg, keys, details), own))
     require(bool(searches), "no job of this sweep means anything")
+    unknown = set.intersection(*(search.unknown for search, _ in searches))
+    require(not unknown, f"search.space names {', '.join(sorted(unknown))}, which is no number to search")
 
-    tables = []
+    tables, path = [], searches[0][0].trials[0].output / "trials.csv"
     for search, own in searches:
         settings = ([f"{key}={value}" for key, value in point.items()] for point in search.points)
-        tables.append(search.run().assign(command=[shlex.join(["crax", *own, *more]) for more in settings]))
-    table, path = pd.concat(tables), searches[0][0].trials[0].output / "trials.csv"
-    with replacing(path) as file:
-        file.write(csv(table[[*table.columns.drop("command"), "command"]]).encode())
+        commands = [shlex.join(["crax", *own, *more, *folders]) for more in settings]
+        tables.append(search.run().assign(command=commands))
+        table = pd.concat(tables)
+        with replacing(path) as file:
+            file.write(csv(table[[*table.columns.drop("command"), "command"]]).encode())
 
     print("\nThe chosen settings. Report them on other seeds than the search's:")
     print(*table.loc[table["chosen"], "command"], f"\nEvery trial is in {path}", sep="\n")
@@ -50,4 +55,4 @@ def tune(sweeper: Any, arguments: list[str]) -> None:
 
 def _repeated(key: str) -> bool:
     """Whether an override belongs in the command that trains a chosen trial."""
-    return key.partition(".")[0].partition("/")[0] not in (*_NOT_REPEATED, "experiment")
+    return key.partition(".")[0].partition("/")[0] not in _NOT_REPEATED

@@ -1,12 +1,16 @@
 """Finds conf/, composes it with overrides, and puts Hydra's errors in plain words."""
 
+import argparse
 import difflib
+import filecmp
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import hydra
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
@@ -35,10 +39,22 @@ schema.register()
 OmegaConf.register_new_resolver("by_memory", _by_memory)
 
 
-def compose(overrides: Sequence[str], name: str = "config") -> DictConfig:
-    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+def compose(overrides: Sequence[str], name: str = "config", with_hydra: bool = False) -> DictConfig:
+    with _own_hydra():
         own = [f"hydra.searchpath=[{quoted(f'file://{folder}')}]" for folder in own_conf()]
-        return hydra.compose(name, [*own, *overrides])
+        return hydra.compose(name, [*own, *overrides], return_hydra_config=with_hydra)
+
+
+@contextmanager
+def _own_hydra() -> Iterator[None]:
+    """Hydra allows one instance, and the caller may be a Hydra program itself."""
+    outer = GlobalHydra.instance().hydra
+    GlobalHydra.instance().clear()
+    try:
+        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+            yield
+    finally:
+        GlobalHydra.instance().hydra = outer
 
 
 def quoted(text: str) -> str:
@@ -52,6 +68,14 @@ def own_conf() -> list[Path]:
     return [folder] if folder.is_dir() and folder != CONF.resolve() else []
 
 
+def given_conf(arguments: Sequence[str]) -> list[Path]:
+    """The folder that Hydra's --config-dir names, if any."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--config-dir", "-cd", type=Path)
+    parser.add_argument("-c")  # or it would be taken for the start of -cd
+    return list(filter(None, [parser.parse_known_args(arguments)[0].config_dir]))
+
+
 def use_own_folder() -> None:
     """Lets a _target_ name a module in the working folder."""
     if str(Path.cwd()) not in sys.path:
@@ -59,12 +83,24 @@ def use_own_folder() -> None:
 
 
 def check_overrides(overrides: Sequence[str]) -> None:
-    """Refuses what Hydra would crash on or obey: a group set to anything but a name, and a deletion."""
+    """Refuses what Hydra would crash on or obey: a group set to anything but a name, and a deletion.
+
+    Also an option of the user's that has a built-in one's name, which Hydra would pass over in silence.
+    """
+    folders = [*own_conf(), *given_conf(overrides)]
     for override in overrides:
         key, _, value = override.partition("=")
         require(not key.startswith("~") or key.startswith("~hydra"), f"{override}: keys cannot be deleted")
         odd = re.fullmatch(r"null|true|false|[-+.\d]+|[{\[].*", value, re.IGNORECASE)
         require(not (odd and key in schema.OPTIONS), f"{key} has no option '{value}'. See crax --help")
+        for built_in in CONF.glob(f"{key.lstrip('+')}/*.yaml") if re.fullmatch(r"\+?\w+", key) else ():
+            for own in (folder / built_in.relative_to(CONF) for folder in folders):
+                hidden = (
+                    built_in.stem in value.split(",")
+                    and own.is_file()
+                    and not filecmp.cmp(own, built_in, False)
+                )
+                require(not hidden, f"{own} has the name of one of crax's own options. Rename it")
 
 
 def explain(error: BaseException) -> str:

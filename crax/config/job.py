@@ -151,8 +151,16 @@ def _settings(
         if component["_target_"] == targets.get(component["name"]):
             del component["_target_"]  # so that a later release may move it
         elif component["_target_"] not in targets.values():
-            component["source"] = digest("".join(digests(target_files(component["_target_"]))).encode())
+            component["source"] = source_digest(component["_target_"], digests)
     return without_neutral(settings)
+
+
+def source_digest(target: str, digests: Callable[[Sequence[Path]], list[str]] | None = None) -> str:
+    """Of the files behind a user's component."""
+    files = target_files(target)
+    return digest(
+        "".join(digests(files) if digests else [digest(file.read_bytes()) for file in files]).encode()
+    )
 
 
 @cache

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 
 from crax.envs.pomdp import Ints
-from crax.measures.histories import Histories
+from crax.measures.histories import LENGTH, Histories
 
-MOST, CANDIDATES = 1024, 24
+MOST, CANDIDATES = 1024, 48
 DIFFERENT = 0.25  # beliefs differ when a marginal probability does by this much
 
 
@@ -15,12 +15,13 @@ class Geometry:
     """Compares an anchor with three histories of other episodes.
 
     Its twin is a different history with the same belief. Its foil has a different belief, but as far as
-    possible the same situation and the twin's length, so that neither gives it away. Its stranger is any.
+    possible the same situation, the twin's length, and the anchor's last token just if the twin has it, so
+    that none of those gives it away. Its stranger is another anchor.
     """
 
     def __init__(self, histories: Histories) -> None:
         random, episode = np.random.RandomState(1), histories.episode
-        everyone, past = np.zeros_like(episode), _pasts(histories)
+        everyone, past = np.zeros_like(episode), histories.past
         anchor = np.arange(len(episode))[:, None]
         twins = _alike(histories.kind, anchor, random)
         fits = (episode[twins] != episode[anchor]) & (past[twins] != past[anchor])
@@ -31,6 +32,10 @@ class Geometry:
         marginals = histories.marginals
         gap = torch.stack([(marginals[own] - marginals[anchor[:, 0]]).abs().amax(1) for own in foils.T], 1)
         cost = abs(histories.age[foils] - histories.age[twin, None]).astype(float)
+        last = histories.token.index.flatten(0, 1).numpy()
+        cost += LENGTH * (
+            (last[foils] == last[anchor]).all(-1) != (last[twin[:, None]] == last[anchor]).all(-1)
+        )
         cost += len(episode) * (histories.situation[foils] != histories.situation[anchor])
         cost[(gap.numpy() < DIFFERENT) | (episode[foils] == episode[anchor])] = np.inf
         foil = np.take_along_axis(foils, cost.argmin(1)[:, None], 1)[:, 0]
@@ -60,11 +65,3 @@ def _alike(kind: Ints, of: Ints, random: np.random.RandomState) -> Ints:
     order, counts = np.argsort(kind, kind="stable"), np.bincount(kind)
     places = (random.rand(len(of), CANDIDATES) * counts[kind[of]]).astype(int)
     return order[(counts.cumsum() - counts)[kind[of]] + places]
-
-
-def _pasts(histories: Histories) -> Ints:
-    """Numbers the histories, so that equal ones share a number."""
-    seen, numbers = dict[tuple[int, ...], int](), [-1]
-    for token, age in zip(histories.token.index.flatten(0, 1).tolist(), histories.age, strict=True):
-        numbers.append(seen.setdefault((numbers[-1] if age else -1, *token), len(seen)))
-    return np.array(numbers[1:])

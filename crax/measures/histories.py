@@ -51,6 +51,7 @@ class Histories:
         self.kind: Ints = kind[rows]  # equal where beliefs are
         self.episode: Ints = self.first.flatten().numpy().cumsum() - 1
         self.age: Ints = np.arange(len(rows)) - np.flatnonzero(self.first.flatten())[self.episode]
+        self.past: Ints = _pasts(self.token, self.age)  # equal where the histories themselves are
 
         parts = marginals(self.beliefs, self.variables)
         doubted = [bool((part.amax(1) < 1 - 10**-DIGITS).any()) for part in parts]
@@ -60,7 +61,9 @@ class Histories:
         self.situation: Ints = _kinds(csr_array(self.marginals[:, ~self.hidden].numpy()))
 
         self.fitted = (LANES - HELD_OUT) * LENGTH  # the first so many
-        self.held_out: Ints = np.sort(np.concatenate([*map(self._knowable, np.unique(self.situation))]))
+        rows = np.sort(np.concatenate([*map(self._knowable, np.unique(self.situation))]))
+        # Short histories recur from one episode to another.
+        self.held_out: Ints = rows[~np.isin(self.past[rows], self.past[: self.fitted])]
 
     def _knowable(self, situation: int) -> Ints:
         """Its unfitted histories whose beliefs the fitted ones span. On others even TrueBelief must guess."""
@@ -108,6 +111,13 @@ def _play(model: POMDP, horizon: int) -> tuple[Sparse, Tensor, csr_array]:
     played = window.token, window.first, Sparse(*rollout.stepped[0])
     token, first, beliefs = map_tensors(lambda x: x[0].transpose(0, 1), played)
     return token, first, as_rows(beliefs, model.n_states)
+
+
+def _pasts(token: Sparse, ages: Ints) -> Ints:
+    seen, numbers = dict[tuple[int, ...], int](), [-1]
+    for entries, age in zip(token.index.flatten(0, 1).tolist(), ages, strict=True):
+        numbers.append(seen.setdefault((numbers[-1] if age else -1, *entries), len(seen)))
+    return np.array(numbers[1:])
 
 
 def _kinds(rows: csr_array) -> Ints:

@@ -14,7 +14,7 @@ from crax.measures.geometry import Geometry
 from crax.measures.histories import Histories, encode_all
 from crax.measures.prediction import Questions
 from crax.measures.probe import Probe
-from crax.metrics import PROBES, UNTRAINED
+from crax.metrics import OF_ENCODERS, UNTRAINED
 from crax.topologies import Topology
 
 MAX_STATES, MAX_OUTCOMES, MAX_VALUES, MAX_FEATURES = 20_000, 2_000_000, 1024, 2048
@@ -35,8 +35,8 @@ def obstacle(spec: Spec) -> str | None:
 
 
 def as_untrained(scores: Scores) -> Scores:
-    """The probes' scores among these, under the names that they have beside a trained encoder's."""
-    return {name + UNTRAINED: value for name, value in scores.items() if name.startswith(PROBES)}
+    """The encoders' scores among these, under the names that they have beside a trained encoder's."""
+    return {name + UNTRAINED: value for name, value in scores.items() if name.startswith(OF_ENCODERS)}
 
 
 class Yardstick:
@@ -50,7 +50,9 @@ class Yardstick:
 
     def measure(self, topology: Topology, seeds: int) -> list[Scores]:
         """For each seed. Each is measured apart, so that its bits do not depend on its neighbours."""
-        saved = [buffer.clone() for buffer in topology.buffers()]  # a user's encoder may keep statistics
+        # A user's encoder may keep statistics, or use dropout.
+        saved, training = [buffer.clone() for buffer in topology.buffers()], topology.training
+        topology.eval()
         distinct = seeds if topology.state_dict() else 1
         encoded = self.encode(topology, distinct)
         scores = [self._score(own, topology.roles) for own in zip(*encoded, strict=True)]
@@ -60,6 +62,7 @@ class Yardstick:
             scores = [own | more for own, more in zip(scores, predicted, strict=True)]
         for buffer, before in zip(topology.buffers(), saved, strict=True):
             buffer.copy_(before)
+        topology.train(training)
         return scores * (seeds // distinct)
 
     def encode(self, topology: Topology, seeds: int) -> list[list[Tensor | csr_array]]:

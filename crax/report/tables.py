@@ -99,7 +99,9 @@ def of_comparisons(report: Report) -> Iterator[Table]:
 
 
 def of_measures(report: Report) -> Iterator[Table]:
-    caption = "At the end of training: mean ± 2 SE over the seeds that reached it."
+    caption = (
+        "At the end of training: mean ± 2 SE over the seeds that reached it, and in brackets, untrained."
+    )
     cells = measure_cells(report)
     for problem, table in by_problem(cells.drop(columns="problem"), cells["problem"]):
         yield f"{problem}: measures of φ", caption, table

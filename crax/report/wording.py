@@ -3,10 +3,11 @@
 import math
 from collections import defaultdict
 from itertools import zip_longest
+from typing import Any
 
 import pandas as pd
 
-from crax.metrics import PROBES, UNTRAINED, is_measure, measure_names, split_measure
+from crax.metrics import UNTRAINED, is_measure, measure_names, split_measure
 from crax.report.contents import Report
 from crax.report.optima import EXACT
 from crax.results import CONDITION, FINAL_SHARE, unequal_settings
@@ -29,15 +30,23 @@ def measure_cells(report: Report) -> pd.DataFrame:
     """The last measures as text: a row for each condition's encoders together, and for each apart."""
     curves = report.curves[report.curves["metric"].map(is_measure).astype(bool)]
     last = report.summary[[*CONDITION, "problem", "steps"]].merge(curves).query("step == steps")
-    rows: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+    rows: dict[tuple[str, ...], dict[str, Any]] = defaultdict(dict)
     for point in last.itertuples():
         measure, role, untrained = split_measure(point.metric)  # type: ignore[misc]
-        row = rows[point.problem, point.method, point.variant, role]
-        row[metric_title(measure + UNTRAINED * untrained)] = _mean(point.mean, point.se, 3)
-    names = [name + end for name in PROBES for end in ("", UNTRAINED)]
-    columns = [*map(metric_title, dict.fromkeys([*names, *measure_names(())]))]
+        rows[point.problem, point.method, point.variant, role][measure + UNTRAINED * untrained] = point
+    cells = {
+        metric_title(name): [
+            _beside_untrained(row.get(name), row.get(name + UNTRAINED)) for row in rows.values()
+        ]
+        for name in measure_names(())
+    }
     labels = pd.DataFrame(list(rows), columns=["problem", "Method", "Variant", "Encoder"])
-    return labels.join(pd.DataFrame(rows.values(), columns=columns).fillna(ABSENT))
+    return labels.assign(**cells)
+
+
+def _beside_untrained(point: Any, untrained: Any) -> str:
+    before = f" ({_number(untrained.mean, 2)})" if untrained else ""
+    return _mean(point.mean, point.se, 3) + before if point else ABSENT
 
 
 def summary_cells(report: Report) -> pd.DataFrame:

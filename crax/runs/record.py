@@ -3,10 +3,12 @@
 import platform
 from functools import cache
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from crax.runs.job import Job, digest
+from crax.runs.store import Run
 
 Curve = dict[str, list[Any]]  # "step" and each metric, with None where a metric has no value yet
 
@@ -29,6 +31,15 @@ def make_record(
 
 def from_other_source(record: dict[str, Any]) -> bool:
     return bool(record["curve"]["step"]) and record["versions"]["crax_source"] != _versions()["crax_source"]
+
+
+def other_release(job: Job) -> str | None:
+    """One that left the same method in the job's study. Its defaults may have been different."""
+    for folder in job.folder.parent.glob(f"{job.name.rpartition('_')[0]}_*"):
+        for run in map(Run, islice(folder.glob("seed_*.json"), int(folder != job.folder))):
+            if run.status() and (release := run.read()["versions"]["crax"]) != _versions()["crax"]:
+                return release
+    return None
 
 
 @cache

@@ -140,6 +140,8 @@ class Cohort:
 def _seed_torch(*numbers: int) -> None:
     """For a user's component that draws from torch's own stream, which no checkpoint holds."""
     torch.default_generator.manual_seed(hash(numbers))
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed(hash(numbers))
 
 
 def _stack(checkpoints: Sequence[Arrays], prefix: str) -> Arrays:

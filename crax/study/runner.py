@@ -13,7 +13,7 @@ import joblib
 from crax.errors import CraxError, require
 from crax.files import replacing
 from crax.runs.job import Job, digest, read_unchanged
-from crax.runs.record import from_other_source, make_record
+from crax.runs.record import from_other_source, make_record, other_release
 from crax.runs.store import FAILED, UNFINISHED
 from crax.study import pool, signals
 from crax.study.progress import Progress
@@ -99,6 +99,12 @@ def _resume(job: Job, at_once: int) -> list[str]:
         print(
             f"{job.title}: {stale} stored runs were made by other crax source code, and are kept. "
             "If you have changed the method, use a new output_dir",
+            file=sys.stderr,
+        )
+    if len(seeds) == len(job.seeds) and (release := other_release(job)):
+        print(
+            f"{job.title}: crax {release} stored runs of it here with other settings, so these are new. "
+            "To go on with those, see the changelog",
             file=sys.stderr,
         )
     if saved := sum(job.run(seed).checkpoint.exists() for seed in seeds):

@@ -25,6 +25,7 @@ class Search:
     trials: list[Job]  # one for each point
     rounds: list[int]
     keep_one_in: int
+    unknown: set[str]  # keys of the space that neither this job nor any built-in option has
 
     @classmethod
     def plan(cls, cfg: DictConfig, fixed: Collection[str], details: list[str]) -> "Search":
@@ -40,7 +41,7 @@ class Search:
         )
         drawn = points(search["space"], search["trials"])
         keys = [key for key in drawn[0] if key not in fixed and _has(cfg, key)]
-        trials = []
+        unknown, trials = {key for key in drawn[0] if not (_has(cfg, key) or _of_some_option(key))}, []
         for point in drawn:
             for key in keys:
                 OmegaConf.update(cfg, key, point[key])
@@ -49,7 +50,7 @@ class Search:
         keys = [key for key in keys if key in used]  # aux_lr, say, may be unused
         require(bool(keys), f"nothing is left to search for {trials[0].title}")
         drawn = [{key: point[key] for key in keys} for point in drawn]
-        return cls(drawn, trials, rounds, search["keep_one_in"])
+        return cls(drawn, trials, rounds, search["keep_one_in"], unknown)
 
     def run(self) -> pd.DataFrame:
         """A row for each trial: its settings, its score in each round, and whether it was chosen."""
@@ -63,10 +64,10 @@ class Search:
 
 
 def _has(cfg: DictConfig, key: str) -> bool:
-    """A space serves many methods, so it may name a key of another option than this job's."""
-    if key != "steps" and isinstance(OmegaConf.select(cfg, key), int | float):
-        return True
+    return key != "steps" and isinstance(OmegaConf.select(cfg, key), int | float)
+
+
+def _of_some_option(key: str) -> bool:
+    """A space serves many methods, so it may name a key that only others have."""
     group, _, name = key.partition(".")
-    others = (field.name for schema in OPTIONS.get(group, {}).values() for field in fields(schema))
-    require(name in others, f"search.space names {key}, which is no number that can be searched")
-    return False
+    return any(field.name == name for schema in OPTIONS.get(group, {}).values() for field in fields(schema))

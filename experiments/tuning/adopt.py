@@ -10,7 +10,7 @@ from omegaconf import OmegaConf
 
 from crax.config.compose import CONF, compose
 
-GROUPS = ("learner", "env", "representation", "aux_topology")
+GROUPS = ("learner", "optimizer", "env", "representation", "aux_topology")
 HEADER = "# @package _global_\n# Chosen by crax-tune. `make tune` writes this file.\n"
 
 
@@ -35,4 +35,5 @@ def tuned_files(trials: Path) -> dict[Path, str]:
 
 if __name__ == "__main__":
     for path, text in tuned_files(Path(sys.argv[1])).items():
+        path.parent.mkdir(exist_ok=True)
         path.write_text(text)

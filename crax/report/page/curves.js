@@ -1,8 +1,8 @@
 const MEANINGS = {
-  belief_r2: "How well a held-out linear probe decodes the belief from φ. Dotted: the same encoders, untrained.",
-  hidden_r2: "How well a held-out linear probe decodes what is in doubt. Dotted: the same encoders, untrained.",
+  belief_r2: "How well a held-out linear probe decodes the belief from φ.",
+  hidden_r2: "How well a held-out linear probe decodes what is in doubt.",
   together: "Do different histories with equal beliefs lie together? 1: at one point. 0: as far apart as any.",
-  apart: "The chance that a history with another belief lies further off than one with the same. 0.5 is a guess.",
+  apart: "The chance that a history with another belief lies further off than one with the same. Noise gets 0.5.",
   predictor_kl_error: "The error of the KL's own estimate, in nats.",
   predictor_kl: "The KL from the exact Pr(o, r | h, a) to the predictor's marginal, in nats.",
 };
@@ -61,7 +61,8 @@ function drawCurves() {
   const measure = byId("measure").value;
   if (!measure) return;
   drawPanels(byId("measure-curves"), measure, "log");
-  byId("meaning").textContent = Object.entries(MEANINGS).find(([name]) => measure.startsWith(name))[1];
+  const [, meaning] = Object.entries(MEANINGS).find(([name]) => measure.startsWith(name));
+  byId("meaning").textContent = meaning + (titles.has(`${measure}_untrained`) ? " Dotted: the same encoders, untrained." : "");
 }
 
 offer(byId("metric"), data.metrics.filter(([name, , measure]) => !measure || name === data.metric), data.metric);

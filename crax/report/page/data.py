@@ -4,7 +4,6 @@ from typing import Any
 
 import pandas as pd
 
-from crax.errors import CraxError
 from crax.metrics import is_measure
 from crax.report import tables
 from crax.report.contents import Report
@@ -84,7 +83,7 @@ def _agents(conditions: list[pd.DataFrame], trust_code: bool) -> list[Data]:
             try:
                 agent = gallery.portrait(stored[0], finished["problem"].item())
                 agents.append(agent | {"seed": str(finished["seed"].item())})
-            except (CraxError, OSError) as error:
+            except Exception as error:  # a user's code may raise anything, and the rest is worth showing
                 # The page gets passed on, so it names no folder of this machine.
                 agents.append({"absent": str(error).replace(f"{stored[0].path.parent}/", "")})
     return agents

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from crax.config.job import source_digest
 from crax.errors import require
 from crax.loading import load_agent
 from crax.measures.probe import Probe
@@ -27,6 +28,11 @@ class Gallery:
     @torch.no_grad()
     def portrait(self, run: Run, problem: str) -> dict[str, Any]:
         agent = load_agent(run.path, trust_code=self.trust_code)
+        for group, own in run.read()["settings"].items():
+            if isinstance(own, dict) and "source" in own:
+                require(
+                    source_digest(own["_target_"]) == own["source"], f"Its {group} has been edited since."
+                )
         if problem not in self.yardsticks:
             self.yardsticks = {problem: agent.yardstick()}
         yardstick = self.yardsticks[problem]
@@ -37,6 +43,7 @@ class Gallery:
             sum(map(len, columns)) <= MAX_FEATURES, f"φ uses over {MAX_FEATURES:,} entries, too many to probe"
         )
         features = side_by_side(encoded, columns)
+        require(bool(features.isfinite().all()), "Its φ is not finite.")
         decode = Probe(histories, features).decoder()
 
         rows = np.random.RandomState(0).permutation(len(features))[:DOTS]
