@@ -45,12 +45,11 @@ class Trainer(nn.Module):
         """Acts for a window and learns from it. Returns the window, and the losses to log."""
         progress = self.updates / self.total_updates
         window = self.rollout.collect()
+        with_memory = window._replace(memory=self.rollout.before[-1])
         for n, objective in enumerate(self.learner.objectives(window, self.rollout.next_values, progress)):
             features = self.rollout.features(moved=n > 0)
             rl_loss, rl_logs = objective(self.topology.for_rl(features))
-            aux_loss, aux_logs = self.topology.aux_loss(
-                features[-1], window._replace(memory=self.rollout.before[-1])
-            )
+            aux_loss, aux_logs = self.topology.aux_loss(features[-1], with_memory)
             norms = self.descend(rl_loss + aux_loss, progress)
 
         if self.replay is not None:
@@ -66,13 +65,8 @@ class Trainer(nn.Module):
 
     def descend(self, loss: Tensor, progress: float) -> Losses:
         """One step on a loss [seeds]. No weight serves two seeds, so the sum's gradient is each one's own."""
-        gradients = dict(
-            zip(
-                self.weights,
-                torch.autograd.grad(loss, self.weights, torch.ones_like(loss), allow_unused=True),
-                strict=True,
-            )
-        )
+        found = torch.autograd.grad(loss, self.weights, torch.ones_like(loss), allow_unused=True)
+        gradients = dict(zip(self.weights, found, strict=True))
         names = ("grad_norm", "aux_grad_norm")
         return {
             name: optimizer.step(gradients, progress)

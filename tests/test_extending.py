@@ -292,3 +292,6 @@ def test_common_mistakes_are_named():
         encoder.unroll(encoder.blank(3), window.token, window.first)
     with pytest.raises(CraxError, match="Did you mean 'steps'"):
         crax.train(stpes=100)
+    write("conf/aux_task/mine.yaml", "_target_: mine.Task\n\twidth: 3")
+    with pytest.raises(CraxError, match=r'^not valid YAML: .*mine\.yaml", line 2, column 1$'):
+        crax.train(aux_task="mine")

@@ -8,6 +8,7 @@ from helpers import METHODS, REPLAY, SMALL, job, trainer
 
 from crax.config.build import build
 from crax.envs.heaven_hell import heaven_hell
+from crax.envs.partition import groups, slots
 from crax.envs.pomdp import POMDP
 from crax.envs.rock_sample import rock_sample
 from crax.envs.shopping import shopping
@@ -15,7 +16,6 @@ from crax.errors import CraxError
 from crax.ops.sparse import Sparse
 from crax.planning import random_policy
 from crax.representations.base import Representation
-from crax.representations.belief import groups, slots
 from crax.representations.gru import GRU
 
 

@@ -3,10 +3,10 @@
 import argparse
 import json
 import os
-import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from crax.cli.errors import plain_errors
 from crax.errors import CraxError, require
 
 if TYPE_CHECKING:
@@ -15,12 +15,8 @@ if TYPE_CHECKING:
 
 def main(argv: Sequence[str] | None = None) -> None:
     options = _parser().parse_intermixed_args(argv)
-    try:
+    with plain_errors("crax-env", resumes=False):
         facts = _facts(*_load(options.problem, options.settings), options)
-    except CraxError as error:
-        sys.exit(f"crax-env: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
     print(json.dumps(facts) if options.json else _describe(facts))
 
 
@@ -51,7 +47,7 @@ def _load(problem: str, settings: Sequence[str]) -> tuple["POMDP", int]:
     from yaml import YAMLError
 
     from crax.config.components import load_problem
-    from crax.config.compose import CONF, CONFIG_ERRORS, explain
+    from crax.config.compose import CONF
     from crax.config.schema import OPTIONS, Sized
 
     domains = [name for name, schema in OPTIONS["env"].items() if issubclass(schema, Sized)]
@@ -72,8 +68,6 @@ def _load(problem: str, settings: Sequence[str]) -> tuple["POMDP", int]:
         env: Any = OmegaConf.to_container(config.env, resolve=True, throw_on_missing=True)
     except YAMLError as error:
         raise CraxError(f"cannot read the values in '{' '.join(settings)}'") from error
-    except CONFIG_ERRORS as error:
-        raise CraxError(explain(error)) from error
     require(env["horizon"] >= 1, f"env.horizon must be at least 1, not {env['horizon']}")
     if option == "pomdp_file":
         env["path"] = problem

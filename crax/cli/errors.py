@@ -9,13 +9,13 @@ from crax.errors import CraxError, Interrupted
 
 
 @contextmanager
-def plain_errors(command: str) -> Iterator[None]:
+def plain_errors(command: str, resumes: bool = True) -> Iterator[None]:
     try:
         yield
     except CraxError as error:
         sys.exit(f"{command}: {error}")
     except (Interrupted, KeyboardInterrupt) as stop:
-        print(f"{command}: stopped. Run the same command again to go on.", file=sys.stderr)
+        print(f"{command}: stopped." + " Run the same command again to go on." * resumes, file=sys.stderr)
         sys.exit(getattr(stop, "exit_status", 128 + signal.SIGINT))
     except Exception as error:
         from crax.config.compose import CONFIG_ERRORS, explain  # late, so that Ctrl-C is caught early

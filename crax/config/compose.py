@@ -20,6 +20,7 @@ from omegaconf.errors import (
     MissingMandatoryValue,
     OmegaConfBaseException,
 )
+from yaml import YAMLError
 
 from crax.config import schema
 from crax.errors import require
@@ -27,7 +28,7 @@ from crax.errors import require
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds conf/ inside the package; a checkout holds it beside the package.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
-CONFIG_ERRORS = (HydraException, OmegaConfBaseException)
+CONFIG_ERRORS = (HydraException, OmegaConfBaseException, YAMLError)
 
 
 def _by_memory(values: dict[int, float], *, _root_: DictConfig) -> float:
@@ -105,6 +106,8 @@ def check_overrides(overrides: Sequence[str]) -> None:
 
 def explain(error: BaseException) -> str:
     """One line on one of CONFIG_ERRORS."""
+    if isinstance(error, YAMLError):
+        return f"not valid YAML: {' '.join(str(error).split())}"
     if isinstance(error, MissingConfigException) and error.options:
         group, _, option = (error.missing_cfg_file or "").rpartition("/")
         return f"{group} has no option '{option}'. Choose from: {', '.join(error.options)}"

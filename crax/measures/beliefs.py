@@ -5,9 +5,9 @@ import torch
 from scipy.sparse import csr_array
 
 from crax.envs.legend import Variable
+from crax.envs.partition import groups, slots
 from crax.envs.pomdp import POMDP, Floats, Ints
 from crax.ops.sparse import Sparse
-from crax.representations.belief import groups, slots
 
 
 def variables(model: POMDP) -> list[Variable]:
@@ -15,7 +15,7 @@ def variables(model: POMDP) -> list[Variable]:
     if own := model.legend().variables:
         return list(own)
     group = groups(model)
-    parts = {"group": np.unique(group, return_inverse=True)[1], "slot": slots(group)}
+    parts = {"group": group, "slot": slots(group)}
     return [Variable(name, of, [*map(str, range(of.max() + 1))]) for name, of in parts.items()]
 
 

@@ -8,12 +8,13 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from crax.envs.finite import FiniteEnvironment
+from crax.envs.partition import groups
 from crax.envs.pomdp import POMDP, Ints
 from crax.measures.beliefs import as_rows, marginals, variables
 from crax.ops.sparse import Sparse
 from crax.population import Population
 from crax.representations.base import Representation
-from crax.representations.belief import Belief, groups
+from crax.representations.belief import Belief
 from crax.representations.reactive import Reactive
 from crax.rollout import Rollout
 from crax.tensors import map_tensors

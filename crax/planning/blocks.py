@@ -10,8 +10,9 @@ from time import monotonic
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import breadth_first_order, connected_components
+from scipy.sparse.csgraph import breadth_first_order
 
+from crax.envs.partition import merge
 from crax.envs.pomdp import POMDP, Floats, Ints
 from crax.errors import CraxError
 from crax.planning.dynamics import expected_reward
@@ -61,7 +62,11 @@ class Blocks:
         keep = np.isin(source, breadth_first_order(graph, self.root, return_predecessors=False))
         self._source, self._successor, self._chance = source[keep], successor[keep], chance[keep]
         self._event = action[keep] * model.n_observations + observation[keep]
-        self.of_state = _partition(n, self._source, self._event, self._successor, deadline)  # [n]
+        label = merge(
+            np.arange(n), self._source, self._event, self._successor, lambda: monotonic() < deadline
+        )
+        # [n]. One block for all but the root is always correct.
+        self.of_state = (np.arange(n) == self.root).astype(np.int64) if label is None else label
         self.width = np.bincount(self.of_state)  # [blocks]
         self.states = _Groups(self.of_state, len(self.width))
         self._outcomes = _Groups(self.of_state[self._source], len(self.width))
@@ -125,18 +130,3 @@ def _outcomes(model: POMDP) -> tuple[Ints, Ints, Ints, Ints, Floats]:
         [model.probability[goes_on], model.probability[first] * model.start[state[first]]]
     )
     return source, action[both], model.observation[both], model.successor[both], chance
-
-
-def _partition(n: int, source: Ints, event: Ints, successor: Ints, deadline: float) -> Ints:
-    """Merges the states that one event can lead to from one block, until nothing changes: [n]."""
-    label, count = np.arange(n), n
-    while monotonic() < deadline:
-        key = label[source] * (event.max(initial=0) + 1) + event
-        order = np.argsort(key)
-        together, reached = np.diff(key[order]) == 0, label[successor[order]]
-        links = np.ones(together.sum()), (reached[:-1][together], reached[1:][together])
-        merged, component = connected_components(csr_array(links, (count, count)), directed=False)
-        if merged == count:
-            return label
-        label, count = component[label].astype(np.int64), merged
-    return (np.arange(n) == n - 1).astype(np.int64)  # one block for all but the root is always correct

@@ -2,12 +2,10 @@
 
 import numpy as np
 import torch
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from crax.envs.base import Spec
-from crax.envs.pomdp import POMDP, Ints
+from crax.envs.partition import groups, slots
 from crax.networks import Size
 from crax.ops.bayes import Likelihoods, bayes_update
 from crax.ops.sparse import Sparse
@@ -51,30 +49,3 @@ class Belief(Representation):
 
     def features(self, memory: Memory) -> Sparse:
         return Sparse(*memory)
-
-
-def slots(group: Ints) -> Ints:
-    """Each state's rank in its group, so that no two that can be in one belief share a number: [states]."""
-    order = np.argsort(group, kind="stable")
-    rank = np.arange(len(group)) - np.searchsorted(group[order], group[order])
-    return rank[np.argsort(order)]
-
-
-def groups(model: POMDP) -> Ints:
-    """Labels the states so that every belief lies within one group: [states].
-
-    The start states form a group. If states are in one group, so are all their successors under one
-    action and observation.
-    """
-    goes_on = model.goes_on
-    state, action = np.divmod(model.row[goes_on], model.n_actions)
-    event, successor = action * model.n_observations + model.observation[goes_on], model.successor[goes_on]
-    group = np.arange(model.n_states)
-    group[model.start > 0] = np.argmax(model.start > 0)
-    while True:
-        _, leader, cause = np.unique(group[state] * (event.max(initial=0) + 1) + event, True, True)
-        links = group[successor], group[successor[leader[cause]]]
-        if np.array_equal(*links):
-            return group
-        graph = coo_array((np.ones(len(state), bool), links), shape=(model.n_states,) * 2)
-        group = connected_components(graph, directed=False)[1][group].astype(np.int64)
