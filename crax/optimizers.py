@@ -26,11 +26,14 @@ class Adam(nn.Module):
         eps: float,
         weight_decay: float = 0.0,
         lookup_lr_factor: float = 1.0,
+        late_lr_factor: float = 1.0,
+        late_from: float = 0.4,
     ) -> None:
         super().__init__()
         self.weights = list(weights)
         self.lr = torch.tensor(lr, dtype=torch.float64, device=weights[0].device).expand(len(weights[0]))
         self.final_lr_fraction, self.max_grad_norm = final_lr_fraction, max_grad_norm
+        self.late_lr_factor, self.late_from = late_lr_factor, late_from
         self.beta1, self.beta2, self.eps, self.weight_decay = beta1, beta2, eps, weight_decay
         # A row of a look-up moves its layer's output by its own step. A dense layer adds up many steps.
         self.factors = [lookup_lr_factor if isinstance(weight, Lookup) else 1.0 for weight in weights]
@@ -47,6 +50,9 @@ class Adam(nn.Module):
         counts = self.counts.numpy()
         counts[:, used] += 1
         lr = self.lr * (1 - progress * (1 - self.final_lr_fraction))
+        if progress >= self.late_from:
+            # Near a perfect policy gradients all but vanish, and Adam meets the next slip with huge steps.
+            lr *= self.late_lr_factor
         rules = [self.rule(self.factors[n], int(counts[0, n])) for n in used]
         weights, means, squares = zip(*((self.weights[n], *self.moments[n]) for n in used), strict=True)
         given = tuple(gradients[weight].contiguous() for weight in weights)  # type: ignore[union-attr]

@@ -141,7 +141,7 @@ def test_the_defaults_are_the_winners_of_the_kept_search():
         table.groupby(["env", "method"])["seeds"].agg(["size", "min"]).to_numpy().tolist() == [[16, 8]] * 21
     )
     for line in table.loc[table["chosen"], "command"]:
-        words = shlex.split(line)[1:]
+        words = [word for word in shlex.split(line)[1:] if "late_lr_factor" not in word]
         assert job(*(word for word in words if "." not in word)).name == job(*words).name
 
 

@@ -163,6 +163,8 @@ class Optimizer(Component):
     aux_lr: float = positive()
     lookup_lr_factor: float = positive()
     final_lr_fraction: float = between(0, 1)
+    late_lr_factor: float = positive()
+    late_from: float = between(0, 1)
     max_grad_norm: float = positive()
     eps: float = between(1e-30, 1)
 

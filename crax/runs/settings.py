@@ -5,12 +5,15 @@ from copy import deepcopy
 from typing import Any
 
 Settings = dict[str, Any]
+_OPTIMIZERS = ("adam", "adamw", "rmsprop")
 
 # The group, its options that have the key, the key, and the value that keeps the first behaviour.
 NEUTRAL = [
     ("representation", ("gru",), "keep_bias", 0.0),
     ("learner", ("a2c",), "entropy_decay_share", 1.0),
-    ("optimizer", ("adam", "adamw", "rmsprop"), "lookup_lr_factor", 1.0),
+    ("optimizer", _OPTIMIZERS, "lookup_lr_factor", 1.0),
+    ("optimizer", _OPTIMIZERS, "late_lr_factor", 1.0),
+    ("optimizer", _OPTIMIZERS, "late_from", 0.4),
 ]
 
 
