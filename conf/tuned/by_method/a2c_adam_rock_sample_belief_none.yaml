@@ -1,0 +1,9 @@
+# @package _global_
+# Chosen by crax-tune. `make tune` writes this file.
+optimizer:
+  lr: 0.006
+learner:
+  gae_lambda: 0.25
+  value_weight: 0.48
+  entropy_weight: 0.98
+  entropy_decay_share: 0.37

@@ -1,0 +1,10 @@
+# @package _global_
+# Chosen by crax-tune. `make tune` writes this file.
+optimizer:
+  lr: 0.006
+  aux_lr: 0.016
+learner:
+  gae_lambda: 0.87
+  value_weight: 0.48
+  entropy_weight: 0.61
+  entropy_decay_share: 0.32
