@@ -10,6 +10,7 @@ from crax.runs.store import FAILED
 from crax.tuning.trials import advance, discard
 
 METRIC = "discounted_return"
+TIE = 0.005  # of the best score
 
 
 def halve(trials: Sequence[Job], rounds: Sequence[int], keep_one_in: int) -> tuple[int, np.ndarray]:
@@ -28,7 +29,17 @@ def halve(trials: Sequence[Job], rounds: Sequence[int], keep_one_in: int) -> tup
         left, dropped = left[:kept], left[kept:]
         # Two trials may have the same settings, and so the same runs.
         discard([trials[n] for n in dropped if trials[n].name not in {trials[k].name for k in left}])
-    return left[0], scores
+    return winner(trials, scores[:, -1]), scores
+
+
+def winner(trials: Sequence[Job], last: np.ndarray) -> int:
+    """Of the finalists that tie with the best, the one that explores most.
+
+    Too little entropy traps a seed in ten or twenty, which a trial's few seeds can easily miss.
+    """
+    best = np.nanmax(last)
+    tied = np.flatnonzero(last >= best - TIE * abs(best))
+    return int(max(tied, key=lambda n: (trials[n].config["learner"].get("entropy_weight", 0), last[n])))
 
 
 def score(trial: Job, until: int) -> float:

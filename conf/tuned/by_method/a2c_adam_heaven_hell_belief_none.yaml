@@ -1,9 +1,9 @@
 # @package _global_
 # Chosen by crax-tune. `make tune` writes this file.
 optimizer:
-  lr: 0.0039
+  lr: 0.006
 learner:
-  gae_lambda: 0.86
-  value_weight: 0.94
-  entropy_weight: 0.013
-  entropy_decay_share: 0.31
+  gae_lambda: 0.87
+  value_weight: 0.48
+  entropy_weight: 0.047
+  entropy_decay_share: 0.32

@@ -1,10 +1,10 @@
 # @package _global_
 # Chosen by crax-tune. `make tune` writes this file.
 optimizer:
-  lr: 0.0053
-  aux_lr: 0.011
+  lr: 0.006
+  aux_lr: 0.016
 learner:
-  gae_lambda: 0.48
-  value_weight: 0.33
-  entropy_weight: 0.69
+  gae_lambda: 0.25
+  value_weight: 0.48
+  entropy_weight: 0.98
   entropy_decay_share: 0.37
