@@ -146,7 +146,8 @@ def test_the_defaults_are_the_winners_of_the_kept_search():
     assert (
         table.groupby(["env", "method"])["seeds"].agg(["size", "min"]).to_numpy().tolist() == [[16, 8]] * 21
     )
-    for line in table.loc[table["chosen"], "command"]:
+    repaired = table["env"].eq("Shopping-5") & table["method"].isin(["GRU", "GRU-CRAux"])
+    for line in table.loc[table["chosen"] & ~repaired, "command"]:
         words = [word for word in shlex.split(line)[1:] if "late_lr_factor" not in word]
         assert job(*(word for word in words if "." not in word)).name == job(*words).name
 

@@ -11,7 +11,20 @@ from omegaconf import OmegaConf
 from crax.config.compose import CONF, compose
 
 GROUPS = ("learner", "optimizer", "env", "representation", "aux_topology")
-HEADER = "# @package _global_\n# Chosen by crax-tune. `make tune` writes this file.\n"
+HEADER = (
+    "# @package _global_\n# From crax-tune, through experiments/tuning/adopt.py, which writes this file.\n"
+)
+# For failures that 40 seeds showed and a trial's 8 did not. docs/tuning.md has the results without them.
+REPAIRS = {
+    "a2c_adam_shopping_gru_craux": {"optimizer.late_lr_factor": 0.25, "optimizer.late_from": 0.3},
+    "a2c_adam_shopping_gru_none": {
+        "optimizer.lr": 0.0025,
+        "learner.gae_lambda": 0.95,
+        "learner.value_weight": 0.52,
+        "learner.entropy_weight": 0.54,
+        "learner.entropy_decay_share": 0.47,
+    },
+}
 
 
 def tuned_files(trials: Path) -> dict[Path, str]:
@@ -20,7 +33,8 @@ def tuned_files(trials: Path) -> dict[Path, str]:
     for _, row in table[table["chosen"]].iterrows():
         cfg = compose(shlex.split(row["command"])[1:])
         name = "_".join(cfg[group].name for group in GROUPS)
-        winners[name][cfg.representation.get("memory")] = row.filter(like=".").dropna().to_dict()
+        chosen = row.filter(like=".").dropna().to_dict()
+        winners[name][cfg.representation.get("memory")] = chosen | REPAIRS.get(name, {})
     files = {}
     for name, by_memory in winners.items():
         values = OmegaConf.create()

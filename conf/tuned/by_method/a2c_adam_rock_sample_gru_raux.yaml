@@ -1,5 +1,5 @@
 # @package _global_
-# Chosen by crax-tune. `make tune` writes this file.
+# From crax-tune, through experiments/tuning/adopt.py, which writes this file.
 optimizer:
   lr: 0.0065
   aux_lr: 0.013

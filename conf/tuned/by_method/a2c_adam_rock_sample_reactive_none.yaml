@@ -1,5 +1,5 @@
 # @package _global_
-# Chosen by crax-tune. `make tune` writes this file.
+# From crax-tune, through experiments/tuning/adopt.py, which writes this file.
 optimizer:
   lr: '${by_memory:{1: 0.0023, 2: 0.0035, 4: 0.0043}}'
 learner:

@@ -1,8 +1,10 @@
 # @package _global_
-# Chosen by crax-tune. `make tune` writes this file.
+# From crax-tune, through experiments/tuning/adopt.py, which writes this file.
 optimizer:
   lr: 0.0043
   aux_lr: 0.014
+  late_lr_factor: 0.25
+  late_from: 0.3
 learner:
   gae_lambda: 0.92
   value_weight: 1.4

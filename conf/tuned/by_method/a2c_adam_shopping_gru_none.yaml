@@ -1,9 +1,9 @@
 # @package _global_
-# Chosen by crax-tune. `make tune` writes this file.
+# From crax-tune, through experiments/tuning/adopt.py, which writes this file.
 optimizer:
-  lr: 0.0033
+  lr: 0.0025
 learner:
-  gae_lambda: 0.94
-  value_weight: 0.87
-  entropy_weight: 0.41
-  entropy_decay_share: 0.44
+  gae_lambda: 0.95
+  value_weight: 0.52
+  entropy_weight: 0.54
+  entropy_decay_share: 0.47
