@@ -38,8 +38,8 @@ def winner(trials: Sequence[Job], last: np.ndarray) -> int:
     Too little entropy traps a seed in ten or twenty, which a trial's few seeds can easily miss.
     """
     best = np.nanmax(last)
-    tied = np.flatnonzero(last >= best - TIE * abs(best))
-    return int(max(tied, key=lambda n: (trials[n].config["learner"].get("entropy_weight", 0), last[n])))
+    tied = np.flatnonzero(last >= best - TIE * abs(best)).tolist()
+    return max(tied, key=lambda n: (trials[n].config["learner"].get("entropy_weight", 0), last[n]))
 
 
 def score(trial: Job, until: int) -> float:
