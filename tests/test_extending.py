@@ -196,7 +196,7 @@ def test_latent_by_hand():
         "representation=lru aux_topology=raux",
         "representation=attention aux_topology=raux",
         "aux_topology=aux_only aux_task=direct",
-        "aux_topology=aux_only aux_task=latent",
+        "aux_topology=aux_only aux_task=latent steps=300000",
         "aux_topology=raux learner=ppo",
     ],
 )
