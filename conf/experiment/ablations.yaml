@@ -6,6 +6,6 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      env: heaven_hell,rock_sample
+      env: heaven_hell,shopping,rock_sample
       +ablation: gru,gru_craux,replay,aux_only,wide,twin,no_keep_bias
       seed: range(10)
