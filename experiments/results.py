@@ -31,7 +31,8 @@ def keep(study: str) -> None:
 def kept(study: str, methods: str = "") -> Report:
     """As much of a report as its figures need, for the methods whose names begin so."""
     tables = (
-        pd.read_csv(HERE / study / f"{name}.csv", converters=dict.fromkeys(TEXT, str)) for name in TABLES
+        pd.read_csv(HERE / study / f"{name}.csv", dtype=dict.fromkeys(TEXT, str)).fillna(TEXT)
+        for name in TABLES
     )
     curves, summary, comparisons = (table[table["method"].str.startswith(methods)] for table in tables)
     summary = summary.astype({"steps_to_target": "Int64"})
