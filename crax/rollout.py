@@ -1,6 +1,7 @@
 """Acts in the environment, a window at a time."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 
 import torch
@@ -72,7 +73,10 @@ class Rollout(nn.Module):
     @torch.no_grad()
     def collect(self) -> Window:
         map_tensors(Tensor.copy_, self._opening, self._closing)
-        self._act_quickly()
+        with ExitStack() as stack:
+            for encoder in self.encoders:
+                stack.enter_context(encoder.acting())
+            self._act_quickly()
         return self.window
 
     def _act(self, actor: Head) -> None:

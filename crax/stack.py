@@ -1,6 +1,7 @@
 """A module for each seed, as one module with a leading seed axis."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch.func import functional_call
 
 from crax.errors import require
 from crax.metrics import EPISODE_METRICS, is_measure
+from crax.ops.trace import Trace
 from crax.population import Losses, Population
 
 
@@ -33,11 +35,19 @@ class Stack(nn.Module):
 
     def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Calls `function(module, *arguments)` for each seed. Tensors in and out have a leading seed axis."""
+        return self._run(function, self._state(), *arguments)
 
-        def one_seed(state: dict[str, Tensor], *own: Any) -> Any:
-            return functional_call(self, state, (function, *own))
+    def trace(self, function: Callable[..., Any], *examples: Tensor) -> Trace:
+        """`run` without its overhead, for arguments with the shapes of these."""
+        return Trace(partial(self._run, function), self._state(), *examples)
 
-        state = dict(self.named_parameters()) | dict(self.named_buffers())
+    def _state(self) -> dict[str, Tensor]:
+        return dict(self.named_parameters()) | dict(self.named_buffers())
+
+    def _run(self, function: Callable[..., Any], state: dict[str, Tensor], *arguments: Any) -> Any:
+        def one_seed(own_state: dict[str, Tensor], *own: Any) -> Any:
+            return functional_call(self, own_state, (function, *own))
+
         return torch.vmap(one_seed, randomness="different")(state, *arguments)
 
     def forward(self, function: Callable[..., Any], *arguments: Any) -> Any:

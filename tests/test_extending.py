@@ -112,6 +112,60 @@ def test_a_batched_encoder_and_its_gradients_equal_a_reference(kind, keys, refer
         torch.testing.assert_close(encoder.features(memory), features[:, t])
 
 
+@pytest.mark.parametrize("pure", [True, False])
+@pytest.mark.parametrize(("name", "kind"), [("lstm", LSTM), ("lru", LRU), ("attention", Attention)])
+def test_what_acting_leaves_equals_a_second_pass(name, kind, pure, monkeypatch):
+    monkeypatch.setattr(kind, "pure", pure)
+    built = trainer(*SMALL, "env=shopping", "env.horizon=5", f"representation={name}", "optimizer.lr=0.05")
+    built.update()  # so that a trace which held on to the first weights would show
+    built.rollout.collect()
+    weights, calls = list(built.topology.parameters()), []
+    built.topology.encoders[0].stack.module.register_forward_hook(lambda *_: calls.append(1))
+    (taped,) = built.rollout.features()
+    assert not calls
+    (second,) = built.rollout.features(moved=True)
+    torch.testing.assert_close(taped, second)
+    gradients = (torch.autograd.grad(own.square().sum(), weights) for own in (taped, second))
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+    calls.clear()
+    built.rollout.collect()
+    assert len(calls) == (0 if pure else 7)
+
+
+@pytest.mark.parametrize("effect", [lambda own: own.total.add_(1), lambda own: torch.rand(())])
+def test_only_an_encoder_without_effects_may_call_itself_pure(effect):
+    class Restless(crax.Encoder):
+        pure = True
+
+        def __init__(self, spec):
+            super().__init__(6)
+            self.total = nn.Buffer(torch.zeros(()))
+
+        def forward(self, token, state):
+            return token + effect(self), state
+
+    class Heir(Restless):
+        pass
+
+    with Heir.for_population(Population([0], 3), SPEC).acting():
+        encoder = Restless.for_population(Population([0], 3), SPEC)
+        with pytest.raises(CraxError, match="Restless is not `pure`"), encoder.acting():
+            pass
+
+
+def test_a_trace_does_not_carry_a_change_in_place_from_one_step_to_the_next():
+    class Adder(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.bias = nn.Parameter(torch.ones(2))
+
+        def forward(self, x):
+            return [(self.bias * torch.tensor([1.0, 3])).add_(x)]
+
+    step = Stack(Population([0], 1), Adder).trace(Adder.forward, torch.zeros(1, 2)).bind()
+    assert [step(torch.full((1, 2), x))[0].tolist() for x in (10.0, 20.0)] == [[[11, 13]], [[21, 23]]]
+
+
 def test_a_seed_starts_from_its_own_weights_and_keeps_its_own_buffers():
     class Tied(nn.Module):
         def __init__(self):

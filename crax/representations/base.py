@@ -1,5 +1,7 @@
 """The interface of a history encoder."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 from torch import Tensor, nn
 
 from crax.errors import require
@@ -23,6 +25,10 @@ class Representation(nn.Module):
     def step(self, memory: Memory, token: Sparse, first: Tensor, out: Memory) -> None:
         """Reads one token in every lane, while acting. No gradients."""
         raise NotImplementedError
+
+    def acting(self) -> AbstractContextManager[None]:
+        """Entered around a window's steps, which follow one another. For keeping what `unroll` can reuse."""
+        return nullcontext()
 
     def features(self, memory: Memory) -> Features:
         """φ(h)"""

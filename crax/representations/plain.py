@@ -1,6 +1,8 @@
 """An encoder written in plain torch for one seed, and what runs it for a population."""
 
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -10,6 +12,7 @@ from crax.envs.base import Spec
 from crax.errors import require
 from crax.networks import Lookup, Size, is_sparse
 from crax.ops.sparse import Sparse
+from crax.ops.trace import Trace
 from crax.population import Population
 from crax.representations.base import Memory, Representation
 from crax.stack import Stack
@@ -17,6 +20,8 @@ from crax.stack import Stack
 
 class Encoder(nn.Module):
     """Subclass it with `__init__(self, spec, **keys)` and `forward`."""
+
+    pure = False  # set it if `forward` changes nothing and draws no noise: it is then traced, and quicker
 
     def __init__(self, width: int, state_width: int | None = None) -> None:
         """The lengths of φ(h), and of the state if that differs."""
@@ -49,20 +54,40 @@ class Embedding(nn.Module):
 
 
 class _Batched(Representation):
-    """Its memory is the state, and φ(h)."""
+    """Its memory is the state, and φ(h). It acts with gradients, so a window needs no second pass."""
 
     def __init__(self, population: Population, spec: Spec, stack: Stack) -> None:
         super().__init__()
         self.population, self.token_width, self.stack = population, spec.token_width, stack
         self.size = Size(stack.module.width, stack.module.width)
+        self._act: Callable[..., tuple[Tensor, Tensor]] | None = None
+        self._tape: list[tuple[Tensor, Tensor]] = []  # φ(h) and the state, at each step of the window
 
     def blank(self, *shape: int) -> Memory:
         return tuple(
             self.population.zeros(*shape, n) for n in (self.stack.module.state_width, self.size.width)
         )
 
+    @contextmanager
+    def acting(self) -> Iterator[None]:
+        with torch.enable_grad():
+            self._act = self._trace.bind() if self._trace else partial(self.stack.run, _step)
+        self._tape = []
+        try:
+            yield
+        finally:
+            self._act = None
+
     def step(self, memory: Memory, token: Sparse, first: Tensor, out: Memory) -> None:
-        features, state = self.stack.run(_step, token.dense(self.token_width), _goes_on(first), memory[0])
+        inputs = token.dense(self.token_width), _goes_on(first)
+        if self._act:
+            with torch.enable_grad():
+                features, state = self._act(
+                    *inputs, (self._tape[-1][1] if self._tape else memory[0]).contiguous()
+                )
+            self._tape.append((features, state))
+        else:
+            features, state = self.stack.run(_step, *inputs, memory[0])
         out[0].copy_(state)
         out[1].copy_(features)
 
@@ -70,9 +95,22 @@ class _Batched(Representation):
         return memory[1]
 
     def unroll(self, memory: Memory, tokens: Sparse, first: Tensor, stepped: Memory | None = None) -> Tensor:
+        if stepped is not None and self._tape:
+            tape, self._tape = self._tape, []  # it serves one backward pass
+            return torch.stack([features for features, _ in tape], dim=1)
         return self.stack.run(
             _unroll, tokens.dense(self.token_width), _goes_on(first), memory[0]
         ).contiguous()
+
+    @cached_property
+    def _trace(self) -> Trace | None:
+        kind = type(self.stack.module)
+        if not vars(kind).get("pure"):  # a subclass must say so for itself
+            return None
+        widths = self.token_width, 1, self.stack.module.state_width
+        trace = self.stack.trace(_step, *(self.population.zeros(self.population.lanes, n) for n in widths))
+        require(trace.pure, f"{kind.__name__} is not `pure`: its forward changes a buffer or draws noise")
+        return trace
 
 
 def _goes_on(first: Tensor) -> Tensor:
