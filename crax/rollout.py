@@ -74,8 +74,8 @@ class Rollout(nn.Module):
     def collect(self) -> Window:
         map_tensors(Tensor.copy_, self._opening, self._closing)
         with ExitStack() as stack:
-            for encoder in self.encoders:
-                stack.enter_context(encoder.acting())
+            for encoder, memory in zip(self.encoders, self.before, strict=True):
+                stack.enter_context(encoder.acting(memory))
             self._act_quickly()
         return self.window
 

@@ -147,10 +147,18 @@ def test_only_an_encoder_without_effects_may_call_itself_pure(effect):
     class Heir(Restless):
         pass
 
-    with Heir.for_population(Population([0], 3), SPEC).acting():
-        encoder = Restless.for_population(Population([0], 3), SPEC)
-        with pytest.raises(CraxError, match="Restless is not `pure`"), encoder.acting():
-            pass
+    heir, encoder = (kind.for_population(Population([0], 3), SPEC) for kind in (Heir, Restless))
+    refused = pytest.raises(CraxError, match="Restless is not `pure`")
+    with heir.acting(heir.blank(3)), refused, encoder.acting(encoder.blank(3)):
+        pass
+
+
+def test_a_traced_encoder_plays_the_same_episodes_in_any_number_of_lanes_with_or_without_its_trace():
+    train(job(*SMALL, *QUIET, "env.size=1", "representation=lru", "steps=210", "output_dir=study"))
+    agent = crax.load_agent("study")
+    plain = [agent.evaluate(episodes) for episodes in (2, 5)]
+    agent.topology.train()
+    assert all(agent.evaluate(len(own)).equals(own) for own in plain)
 
 
 def test_a_trace_does_not_carry_a_change_in_place_from_one_step_to_the_next():

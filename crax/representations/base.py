@@ -26,8 +26,8 @@ class Representation(nn.Module):
         """Reads one token in every lane, while acting. No gradients."""
         raise NotImplementedError
 
-    def acting(self) -> AbstractContextManager[None]:
-        """Entered around a window's steps, which follow one another. For keeping what `unroll` can reuse."""
+    def acting(self, memory: Memory) -> AbstractContextManager[None]:
+        """Surrounds a window's steps, which begin from `memory`. For keeping what `unroll` can reuse."""
         return nullcontext()
 
     def features(self, memory: Memory) -> Features:

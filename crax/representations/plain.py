@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,6 +16,8 @@ from crax.ops.trace import Trace
 from crax.population import Population
 from crax.representations.base import Memory, Representation
 from crax.stack import Stack
+
+Stepper = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]  # `_step`, with a seed axis
 
 
 class Encoder(nn.Module):
@@ -54,14 +56,14 @@ class Embedding(nn.Module):
 
 
 class _Batched(Representation):
-    """Its memory is the state, and φ(h). It acts with gradients, so a window needs no second pass."""
+    """Its memory is the state, and φ(h)."""
 
     def __init__(self, population: Population, spec: Spec, stack: Stack) -> None:
         super().__init__()
         self.population, self.token_width, self.stack = population, spec.token_width, stack
         self.size = Size(stack.module.width, stack.module.width)
-        self._act: Callable[..., tuple[Tensor, Tensor]] | None = None
-        self._tape: list[tuple[Tensor, Tensor]] = []  # φ(h) and the state, at each step of the window
+        self._tape: _Tape | None = None
+        self._traces: dict[int, Trace] = {}  # by the number of lanes
 
     def blank(self, *shape: int) -> Memory:
         return tuple(
@@ -69,23 +71,18 @@ class _Batched(Representation):
         )
 
     @contextmanager
-    def acting(self) -> Iterator[None]:
-        with torch.enable_grad():
-            self._act = self._trace.bind() if self._trace else partial(self.stack.run, _step)
-        self._tape = []
+    def acting(self, memory: Memory) -> Iterator[None]:
+        self._tape = _Tape(self._stepper(memory[0]), memory[0]) if self.training else None
         try:
             yield
         finally:
-            self._act = None
+            if self._tape:
+                self._tape.running = False
 
     def step(self, memory: Memory, token: Sparse, first: Tensor, out: Memory) -> None:
         inputs = token.dense(self.token_width), _goes_on(first)
-        if self._act:
-            with torch.enable_grad():
-                features, state = self._act(
-                    *inputs, (self._tape[-1][1] if self._tape else memory[0]).contiguous()
-                )
-            self._tape.append((features, state))
+        if self._tape and self._tape.running:
+            features, state = self._tape.step(*inputs)
         else:
             features, state = self.stack.run(_step, *inputs, memory[0])
         out[0].copy_(state)
@@ -96,21 +93,36 @@ class _Batched(Representation):
 
     def unroll(self, memory: Memory, tokens: Sparse, first: Tensor, stepped: Memory | None = None) -> Tensor:
         if stepped is not None and self._tape:
-            tape, self._tape = self._tape, []  # it serves one backward pass
-            return torch.stack([features for features, _ in tape], dim=1)
-        return self.stack.run(
-            _unroll, tokens.dense(self.token_width), _goes_on(first), memory[0]
-        ).contiguous()
+            tape, self._tape = self._tape, None  # it serves one backward pass
+            return torch.stack(tape.features, dim=1)
+        inputs = tokens.dense(self.token_width), _goes_on(first)
+        return self.stack.run(_unroll, *inputs, memory[0]).contiguous()
 
-    @cached_property
-    def _trace(self) -> Trace | None:
-        kind = type(self.stack.module)
+    @torch.enable_grad()
+    def _stepper(self, state: Tensor) -> Stepper:
+        kind, lanes = type(self.stack.module), state.shape[1]
         if not vars(kind).get("pure"):  # a subclass must say so for itself
-            return None
-        widths = self.token_width, 1, self.stack.module.state_width
-        trace = self.stack.trace(_step, *(self.population.zeros(self.population.lanes, n) for n in widths))
+            return partial(self.stack.run, _step)
+        if lanes not in self._traces:
+            inputs = (self.population.zeros(lanes, n) for n in (self.token_width, 1, state.shape[2]))
+            self._traces[lanes] = self.stack.trace(_step, *inputs)
+        trace = self._traces[lanes]
         require(trace.pure, f"{kind.__name__} is not `pure`: its forward changes a buffer or draws noise")
-        return trace
+        return trace.bind()
+
+
+class _Tape:
+    """A window's steps, taken with gradients, so that learning from it needs no second pass."""
+
+    def __init__(self, stepper: Stepper, state: Tensor) -> None:
+        self.stepper, self.state, self.running = stepper, state, True
+        self.features: list[Tensor] = []
+
+    def step(self, token: Tensor, goes_on: Tensor) -> tuple[Tensor, Tensor]:
+        with torch.enable_grad():
+            features, self.state = self.stepper(token, goes_on, self.state.contiguous())
+        self.features.append(features)
+        return features, self.state
 
 
 def _goes_on(first: Tensor) -> Tensor:
