@@ -87,7 +87,7 @@ class Agent:
         """How far its φ behaves like the belief: what training logs of that, under the same names."""
         yardstick = self.yardstick()
         (scores,) = yardstick.measure(self.topology, 1)
-        if self.topology.state_dict():
+        if self.topology.has_weights:
             scores |= as_untrained(*yardstick.measure(self._make_untrained(), 1))
         return pd.Series(scores, dtype=float)
 

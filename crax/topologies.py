@@ -1,6 +1,7 @@
 """Which encoders an agent has, and which loss trains each."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 from torch import Tensor, nn
 
@@ -23,6 +24,11 @@ class Topology(nn.Module):
         super().__init__()
         self.encoders: Sequence[Representation] = nn.ModuleList([make_encoder()])  # type: ignore[assignment]
         self.task: AuxTask | None = None
+
+    @cached_property
+    def has_weights(self) -> bool:
+        """Or other state. Without any, φ is the same in every seed and at every step."""
+        return bool(self.state_dict())
 
     def for_rl(self, features: Sequence[Features]) -> Sequence[Features]:
         """What the actor and the critic read, given each encoder's φ(h)."""

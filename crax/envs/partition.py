@@ -1,6 +1,7 @@
 """Which states can be in doubt together."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -9,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from crax.envs.pomdp import POMDP, Ints
 
 
+@lru_cache(maxsize=1)  # the belief and the measures each ask for it
 def groups(model: POMDP) -> Ints:
     """Numbers the states from 0, so that every belief lies within one number: [states]."""
     goes_on, label = model.goes_on, np.arange(model.n_states)

@@ -23,10 +23,8 @@ LENGTH, LANES, HELD_OUT = 32, 192, 48  # steps in a lane; lanes that are kept, a
 POOL, POOL_ENTRIES = (512, 8192), 2**16  # lanes that are played: as many as hold so many beliefs' entries
 STREAM = 2**63  # beyond every run's seed
 DIGITS = 4  # beliefs that agree to this many are equal
-WEAK, STRAY = (
-    1e-2,
-    1e-3,
-)  # squared lengths: of a direction that is hardly seen, and of a belief's share in those
+WEAK = 1e-2  # the squared length of a direction that is hardly seen
+STRAY = 1e-3  # and the share of a belief's that may lie in such directions
 
 
 class Histories:

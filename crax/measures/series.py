@@ -34,14 +34,14 @@ class Series:
         due = (before < self.steps) & (self.steps <= after)
         if due.any() and self.yardstick:
             scores = self._fixed or self.yardstick.measure(self.topology, len(self.values))
-            self._fixed = [] if self.topology.state_dict() else scores
+            self._fixed = [] if self.topology.has_weights else scores
             self.values[:, due] = [[[own.get(name, np.nan) for name in self.names]] for own in scores]
 
     def curve(self, n: int, count: int) -> dict[str, list[Any]]:
         """The n-th seed's first `count` points, which are None where nothing is measured."""
         untrained, *trained = self.values[n]
         columns = dict(zip(self.names, np.transpose(trained), strict=True))
-        if self.topology.state_dict():
+        if self.topology.has_weights:
             before = as_untrained(dict(zip(self.names, untrained, strict=True)))
             columns |= {name: np.full(len(trained), value) for name, value in before.items()}
         curve = {}

@@ -1,9 +1,7 @@
 """Applies every measure to a population's encoders."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 
-import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor
@@ -12,12 +10,13 @@ from crax.envs.base import Spec
 from crax.measures.beliefs import variables
 from crax.measures.geometry import Geometry
 from crax.measures.histories import Histories, encode_all
+from crax.measures.layout import Encoded, Layout
 from crax.measures.prediction import Questions
 from crax.measures.probe import Probe
 from crax.metrics import OF_ENCODERS, UNTRAINED
 from crax.topologies import Topology
 
-MAX_STATES, MAX_OUTCOMES, MAX_VALUES, MAX_FEATURES = 20_000, 2_000_000, 1024, 2048
+MAX_STATES, MAX_OUTCOMES, MAX_VALUES = 20_000, 2_000_000, 1024
 
 Scores = dict[str, float]
 
@@ -53,7 +52,7 @@ class Yardstick:
         # A user's encoder may keep statistics, or use dropout.
         saved, training = [buffer.clone() for buffer in topology.buffers()], topology.training
         topology.eval()
-        distinct = seeds if topology.state_dict() else 1
+        distinct = seeds if topology.has_weights else 1
         encoded = self.encode(topology, distinct)
         scores = [self._score(own, topology.roles) for own in zip(*encoded, strict=True)]
         if topology.task:
@@ -71,33 +70,17 @@ class Yardstick:
             encode_all(own, self.histories.token, self.histories.first, seeds) for own in topology.encoders
         ]
 
-    def _score(self, encoded: Sequence[Tensor | csr_array], roles: Sequence[str]) -> Scores:
-        columns = [used_columns(own) for own in encoded]
-        if sum(map(len, columns)) > MAX_FEATURES:
+    def _score(self, encoded: Encoded, roles: Sequence[str]) -> Scores:
+        layout = Layout(encoded, roles)
+        if layout.too_wide:
             return {}
-        features = side_by_side(encoded, columns)
+        features = layout.matrix(encoded)
         probe, squares = Probe(self.histories, features), self.geometry.squares(features)
         held_out = features[self.histories.held_out]
         return {
             name + suffix: value
-            for suffix, part in parts_of(columns, roles).items()
+            for suffix, part in layout.parts.items()
             for name, value in (
                 probe.scores(held_out, part) | self.geometry.scores(squares[..., part])
             ).items()
         }
-
-
-def used_columns(features: Tensor | csr_array) -> np.ndarray:
-    return np.arange(features.shape[1]) if isinstance(features, Tensor) else np.unique(features.indices)
-
-
-def parts_of(columns: Sequence[np.ndarray], roles: Sequence[str]) -> dict[str, slice]:
-    """All encoders together and each apart, by the ending of their measures' names."""
-    edges = pairwise(accumulate(map(len, columns), initial=0))
-    return {"": slice(None)} | {f"_{role}": slice(*edge) for role, edge in zip(roles, edges, strict=False)}
-
-
-def side_by_side(encoded: Sequence[Tensor | csr_array], columns: Sequence[np.ndarray]) -> Tensor:
-    """What the policy reads, less the columns of sparse features that are never used: [histories, width]."""
-    parts = zip(encoded, columns, strict=True)
-    return torch.cat([x if isinstance(x, Tensor) else torch.tensor(x[:, at].toarray()) for x, at in parts], 1)

@@ -11,6 +11,7 @@ from torch import Tensor
 from crax.agent import Agent
 from crax.measures.beliefs import marginals
 from crax.measures.histories import Histories, encode_all
+from crax.measures.layout import Encoded
 from crax.measures.prediction import likelihoods, window_of
 from crax.measures.yardstick import Yardstick
 from crax.population import Population
@@ -21,7 +22,7 @@ from crax.tensors import map_tensors
 LONGEST, BARS, CANDIDATES, DRAWS = 100, 10, 128, 32
 FAINT = 0.005
 
-Decode = Callable[[Sequence[Tensor | csr_array]], Tensor]
+Decode = Callable[[Encoded], Tensor]
 
 
 class Display:

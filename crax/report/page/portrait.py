@@ -9,8 +9,9 @@ from torch import Tensor
 from crax.config.job import source_digest
 from crax.errors import require
 from crax.loading import load_agent
+from crax.measures.layout import MAX_FEATURES, Layout
 from crax.measures.probe import Probe
-from crax.measures.yardstick import MAX_FEATURES, Yardstick, parts_of, side_by_side, used_columns
+from crax.measures.yardstick import Yardstick
 from crax.report.page.episode import Display, episode
 from crax.report.page.numbers import short
 from crax.runs.store import Run
@@ -30,19 +31,16 @@ class Gallery:
         agent = load_agent(run.path, trust_code=self.trust_code)
         for group, own in run.read()["settings"].items():
             if isinstance(own, dict) and "source" in own:
-                require(
-                    source_digest(own["_target_"]) == own["source"], f"Its {group} has been edited since."
-                )
+                now = source_digest(own["_target_"], {})
+                require(now == own["source"], f"Its {group} has been edited since.")
         if problem not in self.yardsticks:
             self.yardsticks = {problem: agent.yardstick()}
         yardstick = self.yardsticks[problem]
         histories, display = yardstick.histories, Display(yardstick.histories)
         encoded = [own[0] for own in yardstick.encode(agent.topology, 1)]
-        columns = list(map(used_columns, encoded))
-        require(
-            sum(map(len, columns)) <= MAX_FEATURES, f"φ uses over {MAX_FEATURES:,} entries, too many to probe"
-        )
-        features = side_by_side(encoded, columns)
+        layout = Layout(encoded, agent.topology.roles)
+        require(not layout.too_wide, f"φ uses over {MAX_FEATURES:,} entries, too many to probe")
+        features = layout.matrix(encoded)
         require(bool(features.isfinite().all()), "Its φ is not finite.")
         decode = Probe(histories, features).decoder()
 
@@ -52,13 +50,13 @@ class Gallery:
         within = features[rows] - (means / situation.bincount()[:, None])[situation[rows]]
         maps = [
             [suffix.lstrip("_"), _flat(within[:, part]), _flat(features[rows, part])]
-            for suffix, part in parts_of(columns, agent.topology.roles).items()
+            for suffix, part in layout.parts.items()
         ]
         return {
             "variables": display.describe(),
             "maps": maps,
             "dots": [_likeliest(own) for own in display.exact(histories.beliefs[rows])],
-            "episode": episode(agent, yardstick, display, lambda own: decode(side_by_side(own, columns))),
+            "episode": episode(agent, yardstick, display, lambda own: decode(layout.matrix(own))),
         }
 
 
