@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 from omegaconf import open_dict
 
-from crax.config.compose import CONFIG_ERRORS, check_overrides, compose, explain, quoted, use_own_folder
+from crax.config.compose import compose, quoted, use_own_folder
 from crax.config.job import make_job
+from crax.config.mistakes import CONFIG_ERRORS, check_overrides, explain
 from crax.errors import CraxError, require
 from crax.results import read_runs
 from crax.study.runner import run_single

@@ -18,7 +18,7 @@ def plain_errors(command: str, resumes: bool = True) -> Iterator[None]:
         print(f"{command}: stopped." + " Run the same command again to go on." * resumes, file=sys.stderr)
         sys.exit(getattr(stop, "exit_status", 128 + signal.SIGINT))
     except Exception as error:
-        from crax.config.compose import CONFIG_ERRORS, explain  # late, so that Ctrl-C is caught early
+        from crax.config.mistakes import CONFIG_ERRORS, explain  # late, so that Ctrl-C is caught early
 
         if isinstance(error, CONFIG_ERRORS):
             sys.exit(f"{command}: {explain(error)}")

@@ -16,7 +16,8 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from crax.cli.closing import conclude
 from crax.cli.launch import launch, launcher_kind
-from crax.config.job import MAX_SEEDS, check_seeds, make_job
+from crax.config.checks import MAX_SEEDS, check_seeds
+from crax.config.job import make_job
 from crax.errors import MeaninglessCombination, require
 from crax.runs.job import Job
 from crax.study.runner import Outcome, announce, choose_device, run_job

@@ -31,7 +31,8 @@ def _start(command: str, config: str) -> None:
 
             from crax.cli.help import help_text
             from crax.cli.single import single
-            from crax.config.compose import CONF, check_overrides, own_conf, use_own_folder
+            from crax.config.compose import CONF, own_conf, use_own_folder
+            from crax.config.mistakes import check_overrides
         check_overrides(sys.argv[1:])
         use_own_folder()
         if {"--help", "-h"} & set(sys.argv):

@@ -24,3 +24,7 @@ def factory(component: dict[str, Any], *arguments: Any, without: tuple[str, ...]
 def load_problem(env: dict[str, Any]) -> Any:
     """A POMDP, or else an object with a `name` and a method `environment(population)`."""
     return factory(env, without=("horizon",))()
+
+
+def name_of(component: dict[str, Any]) -> str:
+    return component.get("name", component["_target_"].rpartition(".")[2])

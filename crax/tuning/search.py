@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from crax.config.job import check_keys, make_job
+from crax.config.checks import check_keys
+from crax.config.job import make_job
 from crax.config.schema import OPTIONS
 from crax.errors import require
 from crax.runs.job import Job
