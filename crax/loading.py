@@ -68,7 +68,7 @@ def _choose(folder: Path, labels: dict[str, Any]) -> Run:
         choices = {name: left[name].unique().tolist() for name in (*CONDITION, "seed")}
         listed = "; ".join(f"{k} in {v}" for k, v in choices.items() if len(v) > 1 or not len(chosen))
         raise CraxError(f"{len(chosen)} runs in {folder} match. Choose {listed}")
-    return Run(chosen["folder"].item() / f"seed_{chosen['seed'].item()}.json")
+    return Run.of(chosen["folder"].item(), chosen["seed"].item())
 
 
 def _config(run: Run, record: dict[str, Any], trust_code: bool) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Stored runs as one tidy table."""
 
 import os
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,9 @@ import pandas as pd
 
 from crax.errors import require
 from crax.metrics import EPISODE_METRICS
-from crax.runs.settings import Settings, flatten, with_neutral
+from crax.runs.settings import Settings, with_neutral
 from crax.runs.store import FAILED, FINISHED, UNFINISHED, Arrays, Damaged, Run, find_runs
+from crax.variants import tell_apart
 
 CONDITION = ["env", "method", "variant"]
 FINAL_SHARE = 0.05
@@ -45,7 +45,7 @@ def read_runs(runs: Sequence[Run]) -> tuple[pd.DataFrame, pd.DataFrame]:
 
     complete = {folder: with_neutral(own) for folder, own in settings.items()}
     table = pd.DataFrame([row | {"settings": complete[row["folder"]]} for row in rows])
-    table = table.join(_tell_apart(table.drop_duplicates("folder").set_index("folder")), on="folder")
+    table = table.join(tell_apart(table.drop_duplicates("folder").set_index("folder")), on="folder")
     if twins := [str(runs[n].path) for n in table.index[table.duplicated([*CONDITION, "seed"], keep=False)]]:
         raise Damaged(f"some of these are copies of one run under different names: {', '.join(twins)}")
     table = table.sort_values([*CONDITION, "seed"])
@@ -90,42 +90,3 @@ def _read(run: Run) -> tuple[dict[str, Any], Arrays]:
     row = {key: record[key] for key in ("env", "method", "seed", "status", "error", "settings")}
     row |= {"steps": settings["steps"], "reached": int(steps.max(initial=0)), "folder": run.path.parent}
     return row, curve
-
-
-def _tell_apart(folders: pd.DataFrame) -> pd.DataFrame:
-    """Each folder's variant and problem."""
-    # Environments are compared across methods too, as one label can stand for several of them.
-    of_env = folders.groupby("env")["settings"].transform(
-        lambda group: _differences([{"env": settings["env"]} for settings in group])
-    )
-    others = folders.groupby(["env", "method"])["settings"].transform(
-        lambda group: _differences([settings | {"env": {}} for settings in group])
-    )
-    variant = [", ".join(filter(None, parts)) for parts in zip(of_env, others, strict=True)]
-    problem = folders["env"].where(of_env == "", folders["env"] + " (" + of_env + ")")
-    return pd.DataFrame({"variant": variant, "problem": problem})
-
-
-def unequal_settings(runs: pd.DataFrame) -> list[str]:
-    """The keys in which different methods' runs have no value in common, besides the methods themselves."""
-    values: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for run in runs.drop_duplicates("folder").itertuples():
-        for key, value in flatten(run.settings):
-            if not key.startswith(("representation", "aux_topology")) or key.endswith(".width"):
-                values[key][run.method].add(str(value))
-    return [key for key, own in values.items() if not set.intersection(*own.values())]
-
-
-def _differences(conditions: Sequence[Settings]) -> list[str]:
-    """The settings that tell each condition from the rest."""
-    flat = [dict(flatten(settings)) for settings in conditions]
-    seen = defaultdict(set)
-    for settings in flat:
-        for key, value in settings.items():
-            seen[key].add(str(value))
-    # A key that only some have follows from one that differs, as RMSprop's alpha does from optimizer.
-    short = [frozenset(f"{k}={v}" for k, v in settings.items() if len(seen[k]) > 1) for settings in flat]
-    exact = [frozenset(f"{k}={v!r}" for k, v in settings.items()) for settings in flat]
-    common = frozenset.intersection(*exact)
-    chosen = short if len(set(short)) == len(set(exact)) else [parts - common for parts in exact]
-    return [", ".join(sorted(parts)) for parts in chosen]

@@ -13,6 +13,9 @@ from crax.metrics import EPISODE_METRICS, is_measure
 from crax.ops.trace import Trace
 from crax.population import Losses, Population
 
+_UNBATCHABLE = nn.RNNBase | nn.LSTMCell
+_LOGGED = (*EPISODE_METRICS, "step", "grad_norm", "aux_grad_norm")
+
 
 class Stack(nn.Module):
     """Each seed's module is built under a torch seed of its own, whoever its neighbours are."""
@@ -54,9 +57,6 @@ class Stack(nn.Module):
         return function(self.module, *arguments)
 
 
-_UNBATCHABLE = nn.RNNBase | nn.LSTMCell
-
-
 def named_losses(result: Tensor | Losses, main: str, owner: nn.Module, taken: Sequence[str] = ()) -> Losses:
     """What one seed's `forward` returned: the loss alone, or under `main` among others to log."""
     losses = result if isinstance(result, dict) else {main: result}
@@ -65,9 +65,7 @@ def named_losses(result: Tensor | Losses, main: str, owner: nn.Module, taken: Se
         f"{type(owner).__name__}.forward must return one number as a tensor, or a dict of them with '{main}'",
     )
     for name in losses:
-        reserved = name in (*taken, *EPISODE_METRICS, "step", "grad_norm", "aux_grad_norm") or is_measure(
-            name
-        )
+        reserved = name in (*taken, *_LOGGED) or is_measure(name)
         require(not reserved, f"{type(owner).__name__} logs '{name}', which crax uses. Choose another name")
     return losses
 

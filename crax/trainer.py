@@ -51,17 +51,19 @@ class Trainer(nn.Module):
             rl_loss, rl_logs = objective(self.topology.for_rl(features))
             aux_loss, aux_logs = self.topology.aux_loss(features[-1], with_memory)
             norms = self.descend(rl_loss + aux_loss, progress)
-
         if self.replay is not None:
-            self.replay.add(window, self.updates)
-            encoder = self.topology.encoders[-1]
-            for past, found in self.replay.batches(self.updates):
-                past = past._replace(memory=encoder.blank(self.replay.segments))
-                replayed = encoder.unroll(past.memory, past.token, past.first)
-                self.descend(found * self.topology.aux_loss(replayed, past)[0], progress)
-
+            self.rehearse(self.replay, window, progress)
         self.updates += 1
         return window, rl_logs | aux_logs | norms
+
+    def rehearse(self, replay: Replay, window: Window, progress: float) -> None:
+        """Stores the window, and takes auxiliary steps on past segments."""
+        replay.add(window, self.updates)
+        encoder = self.topology.encoders[-1]
+        for past, found in replay.batches(self.updates):
+            past = past._replace(memory=encoder.blank(replay.segments))
+            features = encoder.unroll(past.memory, past.token, past.first)
+            self.descend(found * self.topology.aux_loss(features, past)[0], progress)
 
     def descend(self, loss: Tensor, progress: float) -> Losses:
         """One step on a loss [seeds]. No weight serves two seeds, so the sum's gradient is each one's own."""

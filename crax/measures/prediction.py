@@ -96,8 +96,6 @@ def likelihoods(task: AuxTask, x: Tensor, window: Window) -> Iterator[np.ndarray
 def window_of(outcomes: Outcomes, columns: Ints, first_observation: int) -> Window:
     """These outcomes, as steps to predict. Each field is [entries, ...]."""
     index = np.stack([outcomes.action[columns], first_observation + outcomes.observation[columns]], axis=1)
-    outcome, no = (
-        Sparse(torch.tensor(index), torch.ones(index.shape)),
-        torch.zeros(len(index), dtype=torch.bool),
-    )
+    outcome = Sparse(torch.tensor(index), torch.ones(index.shape))
+    no = torch.zeros(len(index), dtype=torch.bool)
     return Window(outcome, no, outcome, torch.tensor(outcomes.reward[columns]).float(), no, no)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order
 
-from crax.envs.partition import merge
+from crax.envs.partition import merge, slots
 from crax.envs.pomdp import POMDP, Floats, Ints
 from crax.errors import CraxError
 from crax.planning.dynamics import expected_reward
@@ -48,11 +48,8 @@ class Blocks:
     def __init__(self, model: POMDP, deadline: float) -> None:
         if len(model.probability) > MAX_SOLVER_OUTCOMES:
             raise TooLarge(f"{model.name} is too large to solve: over {MAX_SOLVER_OUTCOMES:,} outcomes")
-        self.root, self.n_actions, self._n_observations = (
-            model.n_states,
-            model.n_actions,
-            model.n_observations,
-        )
+        self.root, self.n_actions = model.n_states, model.n_actions
+        self._n_observations = model.n_observations
         n, reward = self.root + 1, expected_reward(model)
         self.reward = np.vstack([reward, model.start @ reward])  # [n, actions]
         source, action, observation, successor, chance = _outcomes(model)
@@ -113,7 +110,7 @@ class _Groups:
     def __init__(self, label: Ints, count: int) -> None:
         self._order = np.argsort(label, kind="stable")
         self._offsets = np.searchsorted(label[self._order], np.arange(count + 1))
-        self.rank = np.argsort(self._order) - self._offsets[label]
+        self.rank = slots(label)
 
     def __getitem__(self, label: int) -> Ints:
         return self._order[self._offsets[label] : self._offsets[label + 1]]

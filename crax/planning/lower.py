@@ -6,8 +6,8 @@ import numpy as np
 
 from crax.envs.pomdp import Floats
 from crax.planning.blocks import Blocks
+from crax.planning.growing import Growing
 from crax.planning.plans import Plan
-from crax.planning.stack import Stack
 
 MIN_GAIN = 1e-9  # relative; a smaller one is not worth a plan
 CHUNK = 256  # beliefs valued at once
@@ -17,7 +17,7 @@ CHUNK = 256  # beliefs valued at once
 class Shelf:
     """The plans of one block that are still worth trying."""
 
-    vectors: Stack  # [n, width]
+    vectors: Growing  # [n, width]
     plans: list[Plan]
 
 
@@ -61,10 +61,10 @@ class Lower:
         vectors = shelf.vectors.rows
         best = [(beliefs[i : i + CHUNK] @ vectors.T).argmax(axis=1) for i in range(0, len(beliefs), CHUNK)]
         keep = np.unique(np.concatenate([vectors.argmax(axis=0), *best]))
-        self._shelves[block] = Shelf(Stack(vectors[keep]), [shelf.plans[index] for index in keep])
+        self._shelves[block] = Shelf(Growing(vectors[keep]), [shelf.plans[index] for index in keep])
 
     def _shelf(self, block: int) -> Shelf:
         if block not in self._shelves:
             plans = [Plan(int(block), action) for action in range(self._blocks.n_actions)]
-            self._shelves[block] = Shelf(Stack(self._blind[self._blocks.states[block]].T), plans)
+            self._shelves[block] = Shelf(Growing(self._blind[self._blocks.states[block]].T), plans)
         return self._shelves[block]

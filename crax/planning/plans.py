@@ -29,9 +29,8 @@ def plan_chain(blocks: Blocks, first: Plan) -> tuple[csr_array, Floats]:
     blind: dict[tuple[int, int], Plan] = {}
     moves: dict[tuple[int, int], tuple[Ints, Ints, Ints, Floats]] = {}
     queue, offset, size, entries = [first], {first: 0}, blocks.width[first.block], 0
-    alike: dict[tuple[int, int], list[list[int]]] = defaultdict(
-        list
-    )  # offsets: a plan's, then its successors'
+    # By block and action, the offsets of each plan and then of its successors.
+    alike: dict[tuple[int, int], list[list[int]]] = defaultdict(list)
     for plan in queue:
         kind, here = (plan.block, plan.action), blocks[plan.block]
         if kind not in moves:

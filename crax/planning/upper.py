@@ -13,8 +13,8 @@ from scipy.sparse import csr_array
 
 from crax.envs.pomdp import Floats, Ints
 from crax.planning.blocks import Blocks
+from crax.planning.growing import Growing
 from crax.planning.mixture import cheapest_mixture
-from crax.planning.stack import Stack
 
 Sparse = tuple[Ints, Floats]
 EMPTY: Sparse = np.zeros(0, np.int64), np.zeros(0)
@@ -24,11 +24,13 @@ ROW_OVERHEAD = 50  # Python's memory for one Sparse, counted in numbers
 class Upper:
     def __init__(self, blocks: Blocks, discount: float, corners: Floats) -> None:
         self._blocks, self._discount = blocks, discount
-        self._value, self._reward = Stack(corners), Stack(blocks.reward)  # [nodes], [nodes, actions]
-        self._q = Stack(blocks.reward + discount * (blocks.moves @ corners).reshape(blocks.reward.shape))
+        self._value, self._reward = Growing(corners), Growing(blocks.reward)  # [nodes], [nodes, actions]
+        self._q = Growing(blocks.reward + discount * (blocks.moves @ corners).reshape(blocks.reward.shape))
         self._beliefs: list[Sparse] = []  # of the nodes after the corners
         self._mixtures: dict[int, Sparse] = {}  # the nodes that follow, by node · actions + action
-        self._pools: dict[int, tuple[Stack, Stack]] = {}  # by block: beliefs [n, width] and their nodes [n]
+        self._pools: dict[
+            int, tuple[Growing, Growing]
+        ] = {}  # by block: beliefs [n, width] and their nodes [n]
         self._known: dict[tuple[int, bytes], int] = {}  # a belief's place in its pool
         self.size = 0  # numbers held
 
@@ -98,9 +100,9 @@ class Upper:
                 parts += [(nodes.rows[used], weight[used]), (states[left], rest[left])]
         return costs, _join(parts)
 
-    def _pool(self, block: int) -> tuple[Stack, Stack]:
+    def _pool(self, block: int) -> tuple[Growing, Growing]:
         if block not in self._pools:
-            self._pools[block] = Stack(np.zeros((0, self._blocks.width[block]))), Stack(EMPTY[0])
+            self._pools[block] = Growing(np.zeros((0, self._blocks.width[block]))), Growing(EMPTY[0])
         return self._pools[block]
 
     def _bellman(self, discount: float) -> Callable[[Floats], Floats]:

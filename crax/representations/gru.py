@@ -29,9 +29,7 @@ class GRU(Representation):
         self.weights = GRUWeights(self.input, self.input_bias, self.hidden, self.hidden_bias)
 
     def blank(self, *shape: int) -> Memory:
-        return self.population.zeros(*shape, self.size.width), self.population.zeros(
-            *shape, 4 * self.size.width
-        )
+        return tuple(self.population.zeros(*shape, n * self.size.width) for n in (1, 4))
 
     def step(self, memory: Memory, token: Sparse, first: Tensor, out: Memory) -> None:
         gru_step(self.weights, memory[0], token, first, out)

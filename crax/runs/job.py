@@ -68,7 +68,7 @@ class Job:
 
     def run(self, seed: int) -> Run:
         job, own = self.member(seed)
-        return Run(job.folder / f"seed_{own}.json")
+        return Run.of(job.folder, own)
 
     def awaits(self, seed: int) -> bool:
         return not self.run(seed).ended()

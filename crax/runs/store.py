@@ -37,6 +37,10 @@ class Run:
 
     path: Path  # of the record
 
+    @classmethod
+    def of(cls, folder: Path, seed: int) -> "Run":
+        return cls(folder / f"seed_{seed}.json")
+
     @property
     def checkpoint(self) -> Path:
         return self.path.with_suffix(".checkpoint.npz")

@@ -74,10 +74,8 @@ class Cohort:
         for n, seed in enumerate(self.seeds):
             run, status, error = self.job.run(seed), UNFINISHED, None
             if self.curves.diverged[n] >= 0:
-                status, error = (
-                    FAILED,
-                    f"diverged: a loss was not finite after {self.curves.diverged[n]:,} steps",
-                )
+                status = FAILED
+                error = f"diverged: a loss was not finite after {self.curves.diverged[n]:,} steps"
             elif self.over:
                 status = FINISHED
                 agent = {k.removeprefix("trainer."): v[n] for k, v in state.items() if k.startswith(_AGENT)}

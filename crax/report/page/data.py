@@ -71,7 +71,7 @@ def _agents(conditions: list[pd.DataFrame], trust_code: bool) -> list[Data]:
     agents, gallery = [], None
     for runs in conditions:
         finished = runs[runs["status"] == FINISHED].nsmallest(1, "seed")
-        stored = [Run(run.folder / f"seed_{run.seed}.json") for run in finished.itertuples()]
+        stored = [Run.of(run.folder, run.seed) for run in finished.itertuples()]
         if not stored or not stored[0].agent.exists():
             agents.append({"absent": "No finished run has a stored agent."})
         elif sum("absent" not in agent for agent in agents) >= MOST_AGENTS:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 
-class Stack:
+class Growing:
     def __init__(self, rows: np.ndarray) -> None:
         self.rows = self._room = rows.copy()
 
