@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 SEEDS ?= 40
 
-.PHONY: quickstart figures ablations tune redraw bench test
+.PHONY: quickstart figures ablations alternatives tune tune-alternatives redraw bench test
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -25,15 +25,20 @@ figures: .venv/.installed
 	$(BIN)/crax-env rock_sample --solve
 	$(BIN)/crax-report multirun_outputs/paper
 
-ablations: .venv/.installed
-	$(BIN)/crax +experiment=ablations
+ablations alternatives: .venv/.installed
+	$(BIN)/crax +experiment=$@
 	$(BIN)/crax-env rock_sample --solve
-	$(BIN)/crax-report multirun_outputs/ablations
+	$(BIN)/crax-report multirun_outputs/$@
 
 tune: .venv/.installed
 	$(BIN)/crax-tune +experiment=paper
 	cp multirun_outputs/tuning/trials.csv experiments/tuning/
 	$(BIN)/python experiments/tuning/adopt.py experiments/tuning/trials.csv
+
+tune-alternatives: .venv/.installed
+	$(BIN)/crax-tune +experiment=alternatives search=rates seed=1000,1001 output_dir=multirun_outputs/rates
+	cp multirun_outputs/rates/trials.csv experiments/tuning/rates.csv
+	$(BIN)/python experiments/tuning/adopt.py experiments/tuning/rates.csv
 
 redraw: .venv/.installed
 	$(BIN)/python experiments/results.py draw

@@ -9,6 +9,7 @@ defaults:
   - optimizer: adam
   - optional tuned: ${learner}_${env}
   - optional tuned/by_method: ${learner}_${optimizer}_${env}_${representation}_${aux_topology}
+  - optional tuned/by_alternative: null  # chosen by +alternative
   - override hydra/sweeper: batched_seeds
   - override hydra/hydra_logging: disabled
   - override hydra/job_logging: none  # `disabled` would silence a launcher in its own logs

@@ -44,7 +44,9 @@ learner         a2c or ppo
 optimizer       adam, adamw or rmsprop (optimizer.lr, optimizer.aux_lr)
 +method         sets representation and aux_topology to one of the paper's seven methods:
                 true_belief, react_1, react_2, react_4, gru, gru_raux or gru_craux
-+experiment     a whole study: quickstart, paper, ablations or bench
++alternative    GRU-CRAux with one part swapped, and learning rates tuned for that:
+                lstm, lru, attention, direct, latent or ppo
++experiment     a whole study: quickstart, paper, ablations, alternatives or bench
 
 == Config (key=value) ==
 

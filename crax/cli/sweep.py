@@ -26,7 +26,7 @@ MAX_JOBS, MAX_RUNS = 1000, 100_000  # Slurm's arrays hold 1,001 jobs by default
 TOO_LARGE = (
     f"a sweep may have at most {MAX_JOBS:,} jobs and {MAX_RUNS:,} runs. Split it into several commands"
 )
-_IN_TITLE = ("env", "representation", "aux_topology", "+method", "+ablation")
+_IN_TITLE = ("env", "representation", "aux_topology", "+method", "+ablation", "+alternative")
 
 
 def sweep(sweeper: Any, arguments: list[str]) -> list[Outcome]:

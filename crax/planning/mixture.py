@@ -47,12 +47,8 @@ def _mix(
         fit[i] = 1 / most if most < 1e100 else 0.0
 
     # Column generation. Rows are scaled by the belief and columns by their fit, so entries are in [0, 1].
-    pool, basic, free = (
-        np.empty(POOL * ROUNDS, np.int64),
-        np.empty(k, np.int64),
-        np.empty(POOL * ROUNDS, np.int64),
-    )
-    table = np.empty((k + 1, POOL * ROUNDS + 1))
+    pool, free = np.empty(POOL * ROUNDS, np.int64), np.empty(POOL * ROUNDS, np.int64)
+    basic, table = np.empty(k, np.int64), np.empty((k + 1, POOL * ROUNDS + 1))
     used = min(k, 0)  # for a literal 0, Numba would compile the callee twice
     for _ in range(ROUNDS):
         m = _add_promising(pool, used, points, value, price, fit, weight)

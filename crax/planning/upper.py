@@ -28,9 +28,7 @@ class Upper:
         self._q = Growing(blocks.reward + discount * (blocks.moves @ corners).reshape(blocks.reward.shape))
         self._beliefs: list[Sparse] = []  # of the nodes after the corners
         self._mixtures: dict[int, Sparse] = {}  # the nodes that follow, by node · actions + action
-        self._pools: dict[
-            int, tuple[Growing, Growing]
-        ] = {}  # by block: beliefs [n, width] and their nodes [n]
+        self._pools: dict[int, tuple[Growing, Growing]] = {}  # by block: beliefs [n, width] and nodes [n]
         self._known: dict[tuple[int, bytes], int] = {}  # a belief's place in its pool
         self.size = 0  # numbers held
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import pandas as pd
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 
 from crax.config.compose import CONF, compose
 
@@ -16,8 +16,8 @@ HEADER = (
 )
 # For failures that 40 seeds showed and a trial's 8 did not. docs/tuning.md has the results without them.
 REPAIRS = {
-    "a2c_adam_shopping_gru_craux": {"optimizer.late_lr_factor": 0.25, "optimizer.late_from": 0.3},
-    "a2c_adam_shopping_gru_none": {
+    "by_method/a2c_adam_shopping_gru_craux": {"optimizer.late_lr_factor": 0.25, "optimizer.late_from": 0.3},
+    "by_method/a2c_adam_shopping_gru_none": {
         "optimizer.lr": 0.0025,
         "learner.gae_lambda": 0.95,
         "learner.value_weight": 0.52,
@@ -27,12 +27,20 @@ REPAIRS = {
 }
 
 
+def file_name(cfg: DictConfig, alternative: str | None) -> str:
+    """As the defaults lists in conf/ look it up."""
+    if alternative:
+        return f"by_alternative/{cfg.optimizer.name}_{cfg.env.name}_{alternative}"
+    return "by_method/" + "_".join(cfg[group].name for group in GROUPS)
+
+
 def tuned_files(trials: Path) -> dict[Path, str]:
     """React-1, -2 and -4 share a file, as Hydra picks files by option."""
     table, winners = pd.read_csv(trials), defaultdict(dict)
     for _, row in table[table["chosen"]].iterrows():
-        cfg = compose(shlex.split(row["command"])[1:])
-        name = "_".join(cfg[group].name for group in GROUPS)
+        overrides = shlex.split(row["command"])[1:]
+        cfg = compose(overrides)
+        name = file_name(cfg, dict(override.split("=", 1) for override in overrides).get("+alternative"))
         chosen = row.filter(like=".").dropna().to_dict()
         winners[name][cfg.representation.get("memory")] = chosen | REPAIRS.get(name, {})
     files = {}
@@ -43,7 +51,7 @@ def tuned_files(trials: Path) -> dict[Path, str]:
             OmegaConf.update(
                 values, key, by_memory[None][key] if None in by_memory else f"${{by_memory:{{{each}}}}}"
             )
-        files[CONF / "tuned" / "by_method" / f"{name}.yaml"] = HEADER + OmegaConf.to_yaml(values)
+        files[CONF / "tuned" / f"{name}.yaml"] = HEADER + OmegaConf.to_yaml(values)
     return files
 
 

@@ -1,0 +1,7 @@
+# @package _global_
+# CRAux, with linear recurrent units.
+defaults:
+  - override /representation: lru
+  - override /aux_topology: craux
+  - override /tuned/by_method: a2c_${optimizer}_${env}_gru_craux
+  - override /tuned/by_alternative: ${optimizer}_${env}_lru
