@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from crax.losses import Losses
 from crax.metrics import EPISODE_METRICS
 from crax.ops.kernel import Kernel
-from crax.population import Losses
 from crax.window import Window
 
 POINTS = 100

@@ -11,7 +11,6 @@ from crax.ops.random import normal
 
 # A setting that the trials of a search may vary within one population: a number, or one for each seed.
 PerSeed = float | Sequence[float]
-Losses = dict[str, Tensor]  # each [seeds]
 
 
 class Population:

@@ -1,6 +1,6 @@
 """A module for each seed, as one module with a leading seed axis."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,12 +9,10 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from crax.errors import require
-from crax.metrics import EPISODE_METRICS, is_measure
 from crax.ops.trace import Trace
-from crax.population import Losses, Population
+from crax.population import Population
 
 _UNBATCHABLE = nn.RNNBase | nn.LSTMCell
-_LOGGED = (*EPISODE_METRICS, "step", "grad_norm", "aux_grad_norm")
 
 
 class Stack(nn.Module):
@@ -55,19 +53,6 @@ class Stack(nn.Module):
 
     def forward(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return function(self.module, *arguments)
-
-
-def named_losses(result: Tensor | Losses, main: str, owner: nn.Module, taken: Sequence[str] = ()) -> Losses:
-    """What one seed's `forward` returned: the loss alone, or under `main` among others to log."""
-    losses = result if isinstance(result, dict) else {main: result}
-    require(
-        main in losses and all(isinstance(loss, Tensor) and loss.ndim == 0 for loss in losses.values()),
-        f"{type(owner).__name__}.forward must return one number as a tensor, or a dict of them with '{main}'",
-    )
-    for name in losses:
-        reserved = name in (*taken, *_LOGGED) or is_measure(name)
-        require(not reserved, f"{type(owner).__name__} logs '{name}', which crax uses. Choose another name")
-    return losses
 
 
 def _stack_into_first(modules: list[nn.Module], device: torch.device) -> None:

@@ -6,8 +6,8 @@ from functools import cached_property
 from torch import Tensor, nn
 
 from crax.aux_tasks.base import AuxTask
+from crax.losses import Losses
 from crax.networks import Size
-from crax.population import Losses
 from crax.representations.base import Features, Representation
 from crax.window import Window
 

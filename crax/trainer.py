@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from crax.learners.base import ActorCritic
+from crax.losses import Losses, together
 from crax.optimizers import Adam
-from crax.population import Losses
 from crax.replay import Replay
 from crax.rollout import Rollout
 from crax.topologies import Topology
@@ -54,7 +54,7 @@ class Trainer(nn.Module):
         if self.replay is not None:
             self.rehearse(self.replay, window, progress)
         self.updates += 1
-        return window, rl_logs | aux_logs | norms
+        return window, together(rl_logs, aux_logs, norms)
 
     def rehearse(self, replay: Replay, window: Window, progress: float) -> None:
         """Stores the window, and takes auxiliary steps on past segments."""

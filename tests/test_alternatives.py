@@ -14,6 +14,7 @@ from crax.learners.plain import Batch
 from crax.learners.ppo import PPO
 from crax.ops.sparse import Sparse
 from crax.population import Population
+from crax.representations import plain
 from crax.representations.attention import Attention
 from crax.representations.lru import LRU
 from crax.representations.lstm import LSTM
@@ -87,10 +88,10 @@ def test_a_batched_encoder_and_its_gradients_equal_a_reference(kind, keys, refer
         torch.testing.assert_close(encoder.features(memory), features[:, t])
 
 
-@pytest.mark.parametrize("pure", [True, False])
-@pytest.mark.parametrize(("name", "kind"), [("lstm", LSTM), ("lru", LRU), ("attention", Attention)])
-def test_what_acting_leaves_equals_a_second_pass(name, kind, pure, monkeypatch):
-    monkeypatch.setattr(kind, "pure", pure)
+@pytest.mark.parametrize("traced", [True, False])
+@pytest.mark.parametrize("name", sorted(module.rpartition(".")[2] for module in plain.TRACED))
+def test_what_acting_leaves_equals_a_second_pass(name, traced, monkeypatch):
+    monkeypatch.setattr(plain, "TRACED", plain.TRACED if traced else set())
     built = trainer(*SMALL, "env=shopping", "env.horizon=5", f"representation={name}", "optimizer.lr=0.05")
     built.update()  # so that a trace which held on to the first weights would show
     built.rollout.collect()
@@ -104,7 +105,7 @@ def test_what_acting_leaves_equals_a_second_pass(name, kind, pure, monkeypatch):
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
     calls.clear()
     built.rollout.collect()
-    assert len(calls) == (0 if pure else 7)
+    assert len(calls) == (0 if traced else 7)
 
 
 def test_a_traced_encoder_plays_the_same_episodes_in_any_number_of_lanes_with_or_without_its_trace():

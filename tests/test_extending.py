@@ -16,12 +16,17 @@ from studies import home, numbers, train  # noqa: F401
 from torch import nn
 
 import crax
+from crax.aux_tasks.vae import VAE
+from crax.config.build import build_env
 from crax.config.compose import compose, use_own_folder
 from crax.envs.base import Spec
+from crax.envs.heaven_hell import heaven_hell
 from crax.errors import CraxError
 from crax.population import Population
 from crax.report import analyse
 from crax.report.page import page_data
+from crax.representations.lstm import LSTM
+from crax.rollout import Rollout
 from crax.stack import Stack
 from crax.study.cohort import Cohort
 
@@ -38,25 +43,32 @@ def write(name, text):
     Path(name).write_text(text)
 
 
-@pytest.mark.parametrize("effect", [lambda own: own.total.add_(1), lambda own: torch.rand(())])
-def test_only_an_encoder_without_effects_may_call_itself_pure(effect):
-    class Restless(crax.Encoder):
-        pure = True
-
+def test_a_changed_copy_of_a_built_in_encoder_runs_as_written_once_for_each_step():
+    class Counting(LSTM):
         def __init__(self, spec):
-            super().__init__(6)
-            self.total = nn.Buffer(torch.zeros(()))
+            super().__init__(spec, 4, 0)
+            self.calls = nn.Buffer(torch.zeros(()))
 
         def forward(self, token, state):
-            return token + effect(self), state
+            self.calls += 1
+            with torch.no_grad():
+                return super().forward(token, state)
 
-    class Heir(Restless):
-        pass
+    population = Population([0], 3)
+    env = build_env(job("env.size=1").config, heaven_hell(1), population)
+    encoder = Counting.for_population(population, env.spec)
+    rollout = Rollout(population, env, [encoder], lambda features: features.contiguous(), 7)
+    rollout.collect()
+    assert not rollout.features()[0].requires_grad
+    assert encoder.stack.module.calls.tolist() == [7]
 
-    heir, encoder = (kind.for_population(Population([0], 3), SPEC) for kind in (Heir, Restless))
-    refused = pytest.raises(CraxError, match="Restless is not `pure`")
-    with heir.acting(heir.blank(3)), refused, encoder.acting(encoder.blank(3)):
-        pass
+
+def test_two_parts_cannot_log_one_name(monkeypatch):
+    monkeypatch.setattr(
+        VAE, "forward", lambda *_: dict.fromkeys(["aux_loss", "clipped_share"], torch.zeros(2))
+    )
+    with pytest.raises(CraxError, match="two parts of the method log 'clipped_share'"):
+        trainer(*SMALL, "aux_topology=raux", "learner=ppo").update()
 
 
 def test_a_trace_does_not_carry_a_change_in_place_from_one_step_to_the_next():

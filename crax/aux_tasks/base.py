@@ -2,7 +2,7 @@
 
 from torch import Generator, Tensor, nn
 
-from crax.population import Losses
+from crax.losses import Losses
 from crax.representations.base import Representation
 from crax.window import Window
 

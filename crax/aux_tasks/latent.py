@@ -7,8 +7,9 @@ from torch import Tensor, nn
 
 from crax.aux_tasks.base import AuxTask
 from crax.envs.base import Spec
+from crax.losses import Losses
 from crax.networks import MLP, Size
-from crax.population import Losses, Population, per_seed_mean
+from crax.population import Population, per_seed_mean
 from crax.representations.base import Representation
 from crax.tensors import map_tensors
 from crax.window import Window

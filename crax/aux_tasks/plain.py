@@ -7,12 +7,11 @@ from torch import Generator, Tensor, nn
 
 from crax.aux_tasks.base import AuxTask
 from crax.envs.base import Spec
+from crax.losses import Losses, named_losses
 from crax.networks import Size
-from crax.population import Losses, Population
-from crax.stack import Stack, named_losses
+from crax.population import Population
+from crax.stack import Stack
 from crax.window import Window
-
-_OF_LEARNERS = ("rl_loss", "entropy", "policy_loss", "value_loss", "entropy_loss")
 
 
 class Steps(NamedTuple):
@@ -60,4 +59,4 @@ class _Batched(AuxTask):
 
 
 def _losses(task: Task, x: Tensor, steps: Steps) -> Losses:
-    return named_losses(task(x, steps), "aux_loss", task, _OF_LEARNERS)
+    return named_losses(task(x, steps), "aux_loss", task)

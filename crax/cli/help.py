@@ -47,6 +47,8 @@ optimizer       adam, adamw or rmsprop (optimizer.lr, optimizer.aux_lr)
 +alternative    GRU-CRAux with one part swapped, and learning rates tuned for that:
                 lstm, lru, attention, direct, latent or ppo
 +experiment     a whole study: quickstart, paper, ablations, alternatives or bench
++ablation       a condition of the ablations: aux_only, twin, wide, replay or no_keep_bias
++cluster        slurm, to send a sweep's jobs there
 
 == Config (key=value) ==
 

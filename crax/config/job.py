@@ -54,7 +54,7 @@ def _method(config: dict[str, Any], settings: Settings) -> str:
     return "-".join(filter(None, labels))
 
 
-def _settings(config: dict[str, Any], has_task: bool, sources: Sources) -> Settings:
+def _settings(config: dict[str, Any], with_task: bool, sources: Sources) -> Settings:
     """What determines a run's numbers, and nothing else. Its hash names the run.
 
     A key added in a later release belongs in `runs.settings.NEUTRAL`, or stored runs would be trained
@@ -62,10 +62,10 @@ def _settings(config: dict[str, Any], has_task: bool, sources: Sources) -> Setti
     """
     # As a record will hold them, so that the name can be worked out from one.
     settings = json.loads(json.dumps({key: value for key, value in config.items() if key not in OPERATIONAL}))
-    if not has_task:
+    if not with_task:
         del settings["aux_task"]
         settings["optimizer"].pop("aux_lr", None)
-    if not has_task or not config["replay"]["updates"]:
+    if not with_task or not config["replay"]["updates"]:
         settings["replay"] = {"updates": 0}
     for group in filter(settings.__contains__, OPTIONS):
         component, targets = settings[group], built_in(group)

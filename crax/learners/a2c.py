@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from torch import Tensor
 
 from crax.learners.base import ActorCritic, NextValues, Objective
+from crax.losses import Losses
 from crax.ops.categorical import log_prob_and_entropy
-from crax.population import Losses, per_seed_mean
+from crax.population import per_seed_mean
 from crax.representations.base import Features
 from crax.window import Window
 

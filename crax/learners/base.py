@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from crax.envs.base import Spec
 from crax.learners.critic import Critic, RunningRMS
 from crax.learners.returns import advantages
+from crax.losses import Losses
 from crax.networks import MLP, Size
-from crax.population import Losses, PerSeed, Population, per_seed_mean
+from crax.population import PerSeed, Population, per_seed_mean
 from crax.representations.base import Features
 from crax.window import Window
 

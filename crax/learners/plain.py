@@ -9,10 +9,11 @@ from torch import Tensor, nn
 
 from crax.envs.base import Spec
 from crax.learners.base import ActorCritic, NextValues, Objective
+from crax.losses import Losses, named_losses
 from crax.networks import Size
-from crax.population import Losses, Population
+from crax.population import Population
 from crax.representations.base import Features
-from crax.stack import Stack, named_losses
+from crax.stack import Stack
 from crax.window import Window
 
 

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from crax.learners.plain import Batch, Learner
-from crax.population import Losses
+from crax.losses import Losses
 
 
 class PPO(Learner):

@@ -13,7 +13,10 @@ _RESHAPES = (_aten.expand.default, _aten.view.default, _aten._unsafe_view.defaul
 
 
 class Trace:
-    """`function(weights, *inputs)`, for tensors with the shapes of these. Autograd sees its operations."""
+    """`function(weights, *inputs)`, for tensors with the shapes of these. Autograd sees its operations.
+
+    The function must change none of its arguments, draw no noise, and not switch gradients off.
+    """
 
     def __init__(self, function: Callable[..., Any], weights: dict[str, Tensor], *inputs: Tensor) -> None:
         self.weights = list(weights.values())
@@ -22,11 +25,9 @@ class Trace:
         graph: Any = traced.graph
         _drop_idle_reshapes(graph)
         given, results = graph.find_nodes(op="placeholder"), graph.output_node()
-        nodes = [node for node in graph.nodes if node not in (*given, results)]
-        self.pure = not any(node.is_impure() for node in nodes)  # it changes no tensor, and draws no noise
 
         varying = {*given[len(weights) :], results}
-        for node in nodes:
+        for node in graph.nodes:
             if varying.intersection(node.all_input_nodes):
                 varying.add(node)
         handed = [node for node in graph.nodes if node not in varying and varying.intersection(node.users)]

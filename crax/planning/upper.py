@@ -16,9 +16,9 @@ from crax.planning.blocks import Blocks
 from crax.planning.growing import Growing
 from crax.planning.mixture import cheapest_mixture
 
-Sparse = tuple[Ints, Floats]
-EMPTY: Sparse = np.zeros(0, np.int64), np.zeros(0)
-ROW_OVERHEAD = 50  # Python's memory for one Sparse, counted in numbers
+Row = tuple[Ints, Floats]  # of a sparse matrix: its columns and values
+EMPTY: Row = np.zeros(0, np.int64), np.zeros(0)
+ROW_OVERHEAD = 50  # Python's memory for one Row, counted in numbers
 
 
 class Upper:
@@ -26,8 +26,8 @@ class Upper:
         self._blocks, self._discount = blocks, discount
         self._value, self._reward = Growing(corners), Growing(blocks.reward)  # [nodes], [nodes, actions]
         self._q = Growing(blocks.reward + discount * (blocks.moves @ corners).reshape(blocks.reward.shape))
-        self._beliefs: list[Sparse] = []  # of the nodes after the corners
-        self._mixtures: dict[int, Sparse] = {}  # the nodes that follow, by node · actions + action
+        self._beliefs: list[Row] = []  # of the nodes after the corners
+        self._mixtures: dict[int, Row] = {}  # the nodes that follow, by node · actions + action
         self._pools: dict[int, tuple[Growing, Growing]] = {}  # by block: beliefs [n, width] and nodes [n]
         self._known: dict[tuple[int, bytes], int] = {}  # a belief's place in its pool
         self.size = 0  # numbers held
@@ -86,7 +86,7 @@ class Upper:
             value = q_of(value).max(axis=1)
         return float(value[self._blocks.root])
 
-    def _mix(self, block: int, action: int, following: Floats) -> tuple[dict[int, float], Sparse]:
+    def _mix(self, block: int, action: int, following: Floats) -> tuple[dict[int, float], Row]:
         here, costs, parts = self._blocks[block], {}, []
         for edge in here.edges_of[action]:
             belief, target = following[here.span(edge)], here.target[edge]
@@ -119,12 +119,12 @@ class Upper:
         return q_of
 
 
-def _join(parts: list[Sparse]) -> Sparse:
+def _join(parts: list[Row]) -> Row:
     indices, values = zip(EMPTY, *parts, strict=True)
     return np.concatenate(indices), np.concatenate(values)
 
 
-def _matrix(rows: list[Sparse], width: int) -> csr_array:
+def _matrix(rows: list[Row], width: int) -> csr_array:
     indices, values = _join(rows)
     return csr_array(
         (values, indices, np.cumsum([0, *(len(index) for index, _ in rows)])), (len(rows), width)

@@ -13,8 +13,6 @@ class Attention(Encoder):
     The state holds those vectors, the latest first, each ending in a 1 that tells it from padding.
     """
 
-    pure = True
-
     def __init__(self, spec: Spec, width: int, memory: int, heads: int, head_width: int) -> None:
         super().__init__(width, state_width=memory * (head_width + 1))
         self.sizes = [head_width, heads * head_width, width]

@@ -23,7 +23,7 @@ class Representation(nn.Module):
         raise NotImplementedError
 
     def step(self, memory: Memory, token: Sparse, first: Tensor, out: Memory) -> None:
-        """Reads one token in every lane, while acting. No gradients."""
+        """Reads one token in every lane. No gradient flows through `out`."""
         raise NotImplementedError
 
     def acting(self, memory: Memory) -> AbstractContextManager[None]:
@@ -39,8 +39,8 @@ class Representation(nn.Module):
     ) -> Features:
         """φ(h) at every step of a window [seeds, time, lanes], with gradients for any parameters.
 
-        `stepped` is what `step` wrote over this window with the present weights. It only saves work.
-        This default serves encoders that have no weights.
+        `stepped` is what `step` wrote while `acting` in this window, with the present weights. It saves a
+        second pass. This default serves encoders that have no weights.
         """
         require(
             not any(weight.requires_grad for weight in self.parameters()),

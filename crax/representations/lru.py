@@ -10,8 +10,6 @@ from crax.representations.plain import Embedding, Encoder
 class LRU(Encoder):
     """s′ = λ s + √(1 − |λ|²) B u and φ = tanh(C s′ + D u). The state holds Re s, and then Im s."""
 
-    pure = True
-
     def __init__(
         self, spec: Spec, width: int, min_radius: float, max_radius: float, max_phase: float
     ) -> None:

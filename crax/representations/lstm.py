@@ -10,8 +10,6 @@ from crax.representations.plain import Embedding, Encoder
 class LSTM(Encoder):
     """Its state is h beside the cell."""
 
-    pure = True
-
     def __init__(self, spec: Spec, width: int, keep_bias: float) -> None:
         super().__init__(width, state_width=2 * width)
         self.input = Embedding(spec, 4 * width)

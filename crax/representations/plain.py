@@ -17,13 +17,13 @@ from crax.population import Population
 from crax.representations.base import Memory, Representation
 from crax.stack import Stack
 
+# Only these, which tests compare with their traces. A trace would drop a user's `no_grad` or plain Python.
+TRACED = {f"crax.representations.{name}" for name in ("lstm", "lru", "attention")}
 Stepper = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]  # `_step`, with a seed axis
 
 
 class Encoder(nn.Module):
     """Subclass it with `__init__(self, spec, **keys)` and `forward`."""
-
-    pure = False  # set it if `forward` changes nothing and draws no noise: it is then traced, and quicker
 
     def __init__(self, width: int, state_width: int | None = None) -> None:
         """The lengths of φ(h), and of the state if that differs."""
@@ -100,15 +100,13 @@ class _Batched(Representation):
 
     @torch.enable_grad()
     def _stepper(self, state: Tensor) -> Stepper:
-        kind, lanes = type(self.stack.module), state.shape[1]
-        if not vars(kind).get("pure"):  # a subclass must say so for itself
+        lanes = state.shape[1]
+        if type(self.stack.module).__module__ not in TRACED:
             return partial(self.stack.run, _step)
         if lanes not in self._traces:
             inputs = (self.population.zeros(lanes, n) for n in (self.token_width, 1, state.shape[2]))
             self._traces[lanes] = self.stack.trace(_step, *inputs)
-        trace = self._traces[lanes]
-        require(trace.pure, f"{kind.__name__} is not `pure`: its forward changes a buffer or draws noise")
-        return trace.bind()
+        return self._traces[lanes].bind()
 
 
 class _Tape:

@@ -51,7 +51,8 @@ def tuned_files(trials: Path) -> dict[Path, str]:
             OmegaConf.update(
                 values, key, by_memory[None][key] if None in by_memory else f"${{by_memory:{{{each}}}}}"
             )
-        files[CONF / "tuned" / f"{name}.yaml"] = HEADER + OmegaConf.to_yaml(values)
+        note = "# Its REPAIRS overrule the search here.\n" if name in REPAIRS else ""
+        files[CONF / "tuned" / f"{name}.yaml"] = HEADER + note + OmegaConf.to_yaml(values)
     return files
 
 

@@ -1,5 +1,6 @@
 # @package _global_
 # From crax-tune, through experiments/tuning/adopt.py, which writes this file.
+# Its REPAIRS overrule the search here.
 optimizer:
   lr: 0.0025
 learner:
