@@ -1,6 +1,7 @@
 """The options beyond the paper's, against references and values worked by hand."""
 
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -22,6 +23,7 @@ from crax.tensors import map_tensors
 
 SPEC = Spec(n_actions=2, categories=(3,), n_reals=0, rewards=None, discount=0.9)
 TIME, RESTART = 7, 4
+RING = {"min_radius": 0.5, "max_radius": 0.9, "max_phase": 3}
 QUICK = ["env.size=1", "lanes=32", "window=8", "steps=80000", "optimizer.lr=0.003", "optimizer.aux_lr=0.014"]
 QUICK += [
     "learner.entropy_weight=0.05",
@@ -37,13 +39,16 @@ def lstm(module, tokens):
     return torch.func.functional_call(reference, weights, tokens)[0]
 
 
-def lru(module, tokens):
+def lru(module, tokens, normalised=False):
     """As a sum over powers of λ, in complex numbers."""
     eigenvalue = torch.complex(-module.log_decay.exp(), module.log_phase.exp()).exp()
     real, imaginary, direct = module.input(tokens).chunk(3, -1)
     u = (1 - eigenvalue.abs() ** 2).sqrt() * torch.complex(real, imaginary)
     s = torch.stack([sum(eigenvalue ** (t - k) * u[k] for k in range(t + 1)) for t in range(len(u))])
-    return (torch.cat([s.real, s.imag], -1) @ module.output + direct).tanh()
+    y = torch.cat([s.real, s.imag], -1) @ module.output + direct
+    if normalised:
+        y = (y - y.mean(-1, keepdim=True)) / (y.var(-1, correction=0, keepdim=True) + 1e-5).sqrt()
+    return y.tanh()
 
 
 def attention(module, tokens):
@@ -59,7 +64,8 @@ def attention(module, tokens):
     ("kind", "keys", "reference"),
     [
         (LSTM, {"keep_bias": 2}, lstm),
-        (LRU, {"min_radius": 0.5, "max_radius": 0.9, "max_phase": 3}, lru),
+        (LRU, RING, lru),
+        (LRU, RING | {"layer_norm": True}, partial(lru, normalised=True)),
         (Attention, {"memory": 3, "heads": 2, "head_width": 4}, attention),
     ],
 )

@@ -171,3 +171,9 @@ def test_new_defaults_in_an_old_study_come_with_a_notice(capsys, monkeypatch):
     announce(study)
     run_job(study)
     assert "crax 0.1.0 stored runs of it here with other settings" in capsys.readouterr().err
+
+
+def test_an_lru_without_its_norm_keeps_the_name_that_it_had_before_that_key():
+    assert (
+        job("representation=lru", "representation.layer_norm=false").name == "HeavenHell-3_LRU_0e750e89451a"
+    )

@@ -97,6 +97,7 @@ class LRU(Labelled):
     min_radius: float = between(0.001, 0.99999)
     max_radius: float = between(0.001, 0.99999)
     max_phase: float = positive()
+    layer_norm: bool = MISSING
 
 
 @dataclass

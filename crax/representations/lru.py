@@ -8,10 +8,16 @@ from crax.representations.plain import Embedding, Encoder
 
 
 class LRU(Encoder):
-    """s′ = λ s + √(1 − |λ|²) B u and φ = tanh(C s′ + D u). The state holds Re s, and then Im s."""
+    """s′ = λ s + √(1 − |λ|²) B u and φ = tanh(norm(C s′ + D u)). The state holds Re s, and then Im s."""
 
     def __init__(
-        self, spec: Spec, width: int, min_radius: float, max_radius: float, max_phase: float
+        self,
+        spec: Spec,
+        width: int,
+        min_radius: float,
+        max_radius: float,
+        max_phase: float,
+        layer_norm: bool = False,
     ) -> None:
         super().__init__(width, state_width=2 * width)
         # λ starts evenly spread over a sector of a ring. In these terms, no step can take it past |λ| = 1.
@@ -20,6 +26,8 @@ class LRU(Encoder):
         self.log_phase = nn.Parameter((max_phase * (1 - torch.rand(width))).log())
         self.input = Embedding(spec, 3 * width)  # B's two parts, and D
         self.output = nn.Parameter(torch.randn(2 * width, width) / (2 * width) ** 0.5)
+        # A repeated token piles up in the slow units, and would saturate the tanh.
+        self.norm = nn.LayerNorm(width, elementwise_affine=False) if layer_norm else nn.Identity()
 
     def forward(self, token: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         decay, phase = self.log_decay.exp(), self.log_phase.exp()
@@ -30,4 +38,4 @@ class LRU(Encoder):
             [cos * real - sin * imaginary + gain * u_real, sin * real + cos * imaginary + gain * u_imaginary],
             -1,
         )
-        return (state @ self.output + direct).tanh(), state
+        return self.norm(state @ self.output + direct).tanh(), state

@@ -10,6 +10,7 @@ _OPTIMIZERS = ("adam", "adamw", "rmsprop")
 # The group, its options that have the key, the key, and the value that keeps the first behaviour.
 NEUTRAL = [
     ("representation", ("gru",), "keep_bias", 0.0),
+    ("representation", ("lru",), "layer_norm", False),
     ("learner", ("a2c",), "entropy_decay_share", 1.0),
     ("optimizer", _OPTIMIZERS, "lookup_lr_factor", 1.0),
     ("optimizer", _OPTIMIZERS, "late_lr_factor", 1.0),
