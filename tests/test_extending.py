@@ -126,13 +126,17 @@ def test_every_example_of_the_manual_at_once_trains_resumes_and_is_measured(monk
 
 
 def test_the_tutorial():
+    def short(text):
+        text = text.replace("'seed=range(8)'", "seed=0 steps=512")
+        return text.replace("seed=range(8)", "seed=0, steps=512")
+
     for name, text in re.findall(
         r"`([\w/.]+)`:\n\n```\w+\n(.*?)```", (DOCS / "tutorial.md").read_text(), re.DOTALL
     ):
-        write(name, text.replace("600000", "512").replace("range(8)", "range(1)"))
+        write(name, short(text))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for script in blocks("tutorial.md", "sh"):
-        command = ["sh", "-ec", script.replace("600000", "512").replace("range(8)", "range(1)")]
+        command = ["sh", "-ec", short(script)]
         done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PATH": path})
         assert done.returncode == 0, done.stderr
         assert list(pd.read_csv("study/report/summary.csv")["method"]) == ["GRU-CRAux", "GRU-CRAux-Reward"]

@@ -1,6 +1,5 @@
 # @package _global_
 # A few minutes' comparison: does the auxiliary task help a GRU to remember the priest?
-steps: 1_000_000
 output_dir: multirun_outputs/quickstart
 
 hydra:
