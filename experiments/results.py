@@ -46,6 +46,7 @@ def draw(folder: Path) -> None:
         for name, figure in {
             "paper": figures.main_figure(kept("paper")),
             "ablations": figures.main_figure(kept("ablations")),
+            "alternatives": figures.main_figure(kept("alternatives")),
             "measures": figures.measures_figure(kept("paper")),
             "belief": figures.measures_figure(kept("paper", "GRU"), ["hidden_r2"]),
         }.items():

@@ -12,7 +12,9 @@ from studies import home, numbers, train  # noqa: F401
 
 from crax.cli.train import tune
 from crax.config.compose import CONF
+from crax.config.schema import OPTIONS
 from crax.runs.record import make_record
+from crax.runs.settings import flatten
 from crax.runs.store import find_runs
 from crax.study.runner import announce
 from crax.tuning import halving, trials
@@ -150,6 +152,29 @@ def test_the_defaults_are_the_winners_of_the_kept_search():
     for line in table.loc[table["chosen"] & ~repaired, "command"]:
         words = [word for word in shlex.split(line)[1:] if "late_lr_factor" not in word]
         assert job(*(word for word in words if "." not in word)).name == job(*words).name
+
+
+def test_every_alternative_has_the_winners_of_one_small_search():
+    files = runpy.run_path(str(KEPT / "adopt.py"))["tuned_files"](KEPT / "rates.csv")
+    assert files == {path: path.read_text() for path in (CONF / "tuned" / "by_alternative").iterdir()}
+    table = pd.read_csv(KEPT / "rates.csv")
+    assert table.groupby(["trial", "seeds", "optimizer.lr", "optimizer.aux_lr"]).size().tolist() == [21] * 8
+
+
+@pytest.mark.parametrize("alternative", [path.stem for path in sorted((CONF / "alternative").iterdir())])
+def test_an_alternative_changes_one_part_of_craux_and_its_rates(alternative):
+    paper, changed = (
+        job("env=shopping", text) for text in ("+method=gru_craux", f"+alternative={alternative}")
+    )
+    before, after = (dict(flatten(own.settings)) for own in (paper, changed))
+    parts = [group for group in OPTIONS if before[group] != after[group]]
+    assert [after[group] for group in parts] == [alternative] * (alternative != "gru_craux")
+    differing = {key for key in before.keys() & after.keys() if before[key] != after[key]}
+    assert {key for key in differing if not key.endswith(".label")} == {
+        *parts,
+        "optimizer.lr",
+        "optimizer.aux_lr",
+    }
 
 
 def test_react_m_takes_the_values_of_the_nearest_tuned_memory():
