@@ -163,3 +163,11 @@ def test_the_auxiliary_task_solves_heaven_hell_where_one_step_of_memory_cannot()
 
     assert min(final_reward("gru_craux")) > 0.9
     assert max(final_reward("react_1")) < 0.5
+
+
+@pytest.mark.parametrize("task", OPTIONS["aux_task"])
+def test_the_benchmarks_work_takes_any_task(task):
+    assert (
+        job("+experiment=bench", "aux_topology=craux", f"aux_task={task}").settings["aux_task"]["name"]
+        == task
+    )

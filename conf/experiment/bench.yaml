@@ -10,7 +10,6 @@ learner:
   width: 64
 aux_task:
   width: 64
-  latent: 8
 measures: false
 output_dir: multirun_outputs/bench
 wandb:
