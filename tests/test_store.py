@@ -39,7 +39,11 @@ def stored_overrides(*without):
         yield from (
             (f"{key}.{k}={v}" for k, v in value.items()) if isinstance(value, dict) else [f"{key}={value}"]
         )
-    yield from (f"{group}.{key}={value}" for group, _, key, value in NEUTRAL if group not in without)
+    yield from (
+        f"{group}.{key}={value}"
+        for group, options, key, value in NEUTRAL
+        if {"gru", "a2c", "adam"}.intersection(options) and group not in without  # the stored options
+    )
 
 
 def test_the_stored_study_loads():
