@@ -4,6 +4,12 @@ import re
 from collections.abc import Sequence
 
 EPISODE_METRICS = ("return", "discounted_return", "episode_length")
+EPISODES = "episodes"  # that ended within a point of the training curve. At 0, the point repeats the last
+
+# An evaluation's metrics begin with how it chose actions, as in sampled_return and greedy_episodes.
+SAMPLED, GREEDY = POLICIES = "sampled", "greedy"
+OF_EVALUATION = (*EPISODE_METRICS, "return_se", "discounted_return_se", EPISODES, "cut_share")
+EVALUATION_METRICS = tuple(f"{policy}_{name}" for policy in POLICIES for name in OF_EVALUATION)
 
 # The measures of φ. Those of one encoder among several end in its role, such as hidden_r2_aux.
 OF_ENCODERS = ("belief_r2", "hidden_r2", "together", "apart")

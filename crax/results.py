@@ -15,7 +15,6 @@ from crax.runs.store import FAILED, FINISHED, UNFINISHED, Arrays, Damaged, Run, 
 from crax.variants import tell_apart
 
 CONDITION = ["env", "method", "variant"]
-FINAL_SHARE = 0.05
 _LABELS = [*CONDITION, "seed", "status"]
 
 
@@ -62,14 +61,6 @@ def metrics(points: pd.DataFrame) -> list[str]:
     return [name for name in points if name not in (*_LABELS, "step")]
 
 
-def final_scores(points: pd.DataFrame) -> pd.DataFrame:
-    """Each finished run's metrics over the last 5% of its steps, indexed by condition and seed."""
-    finished = points[points["status"] == FINISHED]
-    last = finished.groupby([*CONDITION, "seed"])["step"].transform("max")
-    ending = finished[finished["step"] > (1 - FINAL_SHARE) * last]
-    return ending.groupby([*CONDITION, "seed"])[metrics(points)].mean()
-
-
 def _read(run: Run) -> tuple[dict[str, Any], Arrays]:
     record = run.read()
     try:
@@ -89,4 +80,5 @@ def _read(run: Run) -> tuple[dict[str, Any], Arrays]:
         raise Damaged(f"{run.path} is damaged. Delete it, and run its command again to train it anew")
     row = {key: record[key] for key in ("env", "method", "seed", "status", "error", "settings")}
     row |= {"steps": settings["steps"], "reached": int(steps.max(initial=0)), "folder": run.path.parent}
+    row |= {"current": None, "tuning": False}
     return row, curve

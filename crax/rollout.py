@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from crax.envs.base import Environment, Transition
-from crax.ops.categorical import sample
+from crax.ops.categorical import most_likely, sample
 from crax.ops.graph import Graph
 from crax.ops.sparse import Sparse
 from crax.population import Population
@@ -29,11 +29,12 @@ class Rollout(nn.Module):
         encoders: Sequence[Representation],
         actor: Head,
         length: int,
+        greedy: bool = False,
     ) -> None:
         super().__init__()
         self.env, self.encoders = env, list(encoders)
         self.stream = nn.Buffer(population.stream("actions"))
-        lanes = population.lanes
+        self.greedy, lanes = greedy, population.lanes
 
         def flags(time: int) -> Tensor:
             return population.zeros(time, lanes, dtype=torch.bool)
@@ -82,7 +83,11 @@ class Rollout(nn.Module):
     def _act(self, actor: Head) -> None:
         memories = self.before
         for token, first, stepped, transition in self._steps:
-            sample(actor(*encode(self.encoders, memories, token, first, stepped)), self.stream, self._action)
+            logits = actor(*encode(self.encoders, memories, token, first, stepped))
+            if self.greedy:
+                most_likely(logits, self._action)
+            else:
+                sample(logits, self.stream, self._action)
             self.env.step(self._action, transition)
             memories = stepped
 

@@ -6,9 +6,10 @@ import pytest
 
 import crax
 from crax.errors import CraxError
-from crax.results import final_scores, read_runs
+from crax.results import read_runs
 from crax.runs.job import Job
 from crax.runs.store import find_runs
+from crax.scores import final_scores
 from crax.variants import unequal_settings
 
 HEAVEN_HELL = {"name": "heaven_hell", "size": 3, "horizon": 100}

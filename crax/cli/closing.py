@@ -29,7 +29,8 @@ def conclude(outcomes: Sequence[Outcome]) -> None:
 
 
 def _table(runs: Sequence[Run]) -> str:
-    from crax.results import CONDITION, final_scores, read_runs  # pandas is slow to import
+    from crax.results import CONDITION, read_runs  # pandas is slow to import
+    from crax.scores import final_scores
 
     groups = final_scores(read_runs(runs)[1]).groupby(CONDITION)
     table = groups.size().to_frame("seeds")

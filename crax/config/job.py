@@ -21,6 +21,7 @@ OPERATIONAL = (
     "seed",
     "output_dir",
     "device",
+    "fast_paths",
     "workers",
     "seeds_per_job",
     "checkpoint_seconds",

@@ -219,6 +219,7 @@ class Config:
     replay: Replay = field(default_factory=Replay)
     output_dir: str = MISSING
     device: str = one_of("auto", "cpu", "cuda")
+    fast_paths: bool = MISSING
     workers: int | None = between(1, 1024)
     seeds_per_job: int | None = between(1, 10**4)
     checkpoint_seconds: float = not_negative()

@@ -21,6 +21,14 @@ def sample(logits: Tensor, stream: Tensor, out: Tensor) -> None:
         out.copy_((below <= uniform(stream, logits.shape[1], 1)).sum(-1))
 
 
+def most_likely(logits: Tensor, out: Tensor) -> None:
+    """The first class with the largest logit: logits [seeds, rows, classes] → out [seeds, rows]."""
+    if has_kernel(logits):
+        _most_likely(logits, out)
+    else:
+        out.copy_(logits.argmax(-1))
+
+
 def log_prob_and_entropy(logits: Tensor, sizes: tuple[int, ...], index: Tensor) -> tuple[Tensor, Tensor]:
     """For independent variables with `sizes` classes each, whose logits lie side by side.
 
@@ -76,6 +84,16 @@ def _sample(logits: Any, stream: Any, out: Any) -> None:
             for j in range(classes - 1):
                 chosen += weights[i, j] <= level
             flat(out, s)[i] = chosen
+
+
+@Kernel
+def _most_likely(logits: Any, out: Any) -> None:
+    for s in range(len(logits)):
+        for i in range(logits.shape[1]):
+            best = 0
+            for j in range(1, logits.shape[2]):
+                best = j if logits[s, i, j] > logits[s, i, best] else best
+            flat(out, s)[i] = best
 
 
 @Kernel

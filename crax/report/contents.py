@@ -10,8 +10,9 @@ from crax.errors import require
 from crax.report.looks import reading_order
 from crax.report.optima import OPTIMUM_METRIC, Optimum, find_optimum
 from crax.report.summary import compare, mean_curves, summarise
-from crax.results import CONDITION, final_scores, metrics, read_runs
+from crax.results import CONDITION, metrics, read_runs
 from crax.runs.store import find_runs
+from crax.scores import final_scores
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ import pandas as pd
 from crax.metrics import UNTRAINED, is_measure, measure_names, split_measure
 from crax.report.contents import Report
 from crax.report.optima import EXACT
-from crax.results import CONDITION, FINAL_SHARE
+from crax.results import CONDITION
 from crax.runs.store import FAILED
+from crax.scores import FINAL_SHARE
 from crax.variants import unequal_settings
 
 FINAL = f"over the last {FINAL_SHARE:.0%} of training"

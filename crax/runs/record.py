@@ -1,6 +1,7 @@
 """What a run's JSON file holds."""
 
 import platform
+import uuid
 from functools import cache
 from importlib.metadata import version
 from itertools import islice
@@ -16,7 +17,9 @@ Curve = dict[str, list[Any]]  # "step" and each metric, with None where a metric
 def make_record(
     job: Job, seed: int, status: str, curve: Curve, device: str | None = None, error: str | None = None
 ) -> dict[str, Any]:
+    run = job.run(seed)
     return {
+        "id": run.read()["id"] if run.status() else uuid.uuid4().hex[:16],
         "env": job.env,
         "method": job.method,
         "seed": seed,

@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import BaseFileLock, FileLock
+from filelock import BaseFileLock
 
 from crax.errors import CraxError, require
 from crax.files import replacing
+from crax.locks import lock
 
 FORMAT = 1
 UNFINISHED, FINISHED, FAILED = "unfinished", "finished", "failed"
@@ -50,8 +51,7 @@ class Run:
         return self.path.with_suffix(".agent.npz")
 
     def lock(self) -> BaseFileLock:
-        """The system releases it when its process dies, however that happens."""
-        return FileLock(self.path.parent / "locks" / self.path.stem)
+        return lock(self.path.parent / "locks" / self.path.stem)
 
     def read(self) -> dict[str, Any]:
         try:
@@ -59,6 +59,8 @@ class Run:
             _check_format(self.path, record["format"])
             if missing := _FIELDS - record.keys():
                 raise KeyError(*missing)
+            job = self.path.parent.name  # older records have the id that W&B knew them by
+            record.setdefault("id", f"{job[:-13][:30]}{job[-13:]}_{record['seed']}")
         except (ValueError, KeyError, TypeError) as error:
             raise Damaged(f"{self.path} is damaged. Run its command again to train it anew") from error
         return record

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import BaseFileLock, FileLock
+from filelock import BaseFileLock
 
+from crax.locks import lock
 from crax.runs.store import UNFINISHED, Run
 from crax.tracking.destination import OFFLINE, ONLINE, Destination
 from crax.tracking.entry import Entry, seed_id
@@ -53,7 +54,7 @@ class Slot:
         return self.home / PRIVATE / "staging" / self.name
 
     def lock(self) -> BaseFileLock:
-        return FileLock(self.home / PRIVATE / "locks" / self.name, thread_local=False)
+        return lock(self.home / PRIVATE / "locks" / self.name)
 
     def receipt(self) -> Receipt | None:
         for mode in _PREFIXES:
