@@ -6,7 +6,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 PAGE = (ROOT / "docs" / "architecture.md").read_text()
 # Lowest first. A part imports only from those before it.
-ORDER = """errors files locks metrics losses tensors ops population networks stack window envs representations
+ORDER = """errors files fingerprint locks metrics losses tensors ops population networks stack window envs representations
 aux_tasks learners topologies optimizers replay rollout trainer curves evaluation measures agent planning runs
 variants results scores config loading report tracking study tuning api cli __main__ __init__""".split()  # noqa: SIM905
 
