@@ -1,19 +1,27 @@
 PYTHON ?= python3
 # The torch release that the measurements in docs/ were made with.
 TORCH ?= torch==2.13.0
+# PyPI's torch for Linux brings about 3 GB of CUDA. Leave this empty to get it on a machine with no GPU.
+TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
 
 SEEDS ?= 40
 
 .PHONY: quickstart figures ablations alternatives tune tune-alternatives redraw bench test
 
+# With no NVIDIA GPU, torch comes from this disk if pip has it, or else from the CPU index, or else from PyPI.
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet '$(TORCH)' --editable .
+	if [ -n '$(TORCH_CPU_INDEX)' ] && [ "$$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1; then \
+		$(BIN)/pip install --no-deps --no-index '$(TORCH)' 2>/dev/null \
+		|| $(BIN)/pip install --no-deps --retries 0 --timeout 10 --index-url '$(TORCH_CPU_INDEX)' '$(TORCH)' \
+		|| echo "The CPU build of torch is out of reach, so pip takes its usual one."; \
+	fi
+	$(BIN)/pip install '$(TORCH)' --editable .
 	touch $@
 
 .venv/.installed-%: .venv/.installed
-	$(BIN)/pip install --quiet --editable '.[$*]'
+	$(BIN)/pip install --editable '.[$*]'
 	touch $@
 
 quickstart: .venv/.installed
