@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import gymnasium
 import pytest
 from conftest import SHARED_POMDPS
 from test_planning import private_cache  # noqa: F401 (an autouse fixture)
@@ -101,3 +102,11 @@ with contextlib.suppress(SystemExit):
 assert not {unused} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], check=True, capture_output=True).stdout
+
+
+@pytest.mark.parametrize("name", ["HeavenHell", "Shopping", "RockSample"])
+def test_an_exported_domain_refuses_to_render_as_other_libraries_expect(name):
+    with pytest.raises(TypeError, match="cannot be rendered"):
+        gymnasium.make(f"crax.envs.gym:crax/{name}-v0", render_mode="rgb_array")
+    env = gymnasium.make(f"crax.envs.gym:crax/{name}-v0", render_mode=None)
+    assert env.reset(seed=0)[0] == env.observation_space.n - 1

@@ -44,7 +44,8 @@ class POMDPEnv(gymnasium.Env):
         return int(edges.searchsorted(self.np_random.random() * edges[-1], side="right"))
 
 
-def make(domain: str, horizon: int, render_mode: None = None, **settings: Any) -> POMDPEnv:
-    """The entry point of the registered ids. Many libraries pass `render_mode=None` to every environment."""
-    require(render_mode is None, "a finite POMDP cannot be rendered")
+def make(domain: str, horizon: int, render_mode: str | None = None, **settings: Any) -> POMDPEnv:
+    """The entry point of the registered ids. Many libraries pass `render_mode` to every environment."""
+    if render_mode is not None:  # at a TypeError, Stable-Baselines3 tries again without it
+        raise TypeError("a finite POMDP cannot be rendered, so render_mode must be None")
     return POMDPEnv(resolve_name(f"crax.envs.{domain}:{domain}")(**settings), horizon)
