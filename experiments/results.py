@@ -11,12 +11,17 @@ import pandas as pd
 
 from crax.metrics import is_measure
 from crax.report import Report, figures
-from crax.report.optima import OPTIMUM_METRIC, Optimum
+from crax.report.optima import TARGET, Optimum
 from crax.runs.store import FINISHED
+from crax.scores import BY_TRAINING
 
 HERE = Path(__file__).parent
 TABLES = ("curves", "summary", "comparisons")
-TEXT = {"variant": "", "other_variant": "", "missing": ""}
+TEXT = {"variant": "", "other_variant": "", "missing": "", "note": ""}
+# Of the summary of a study whose runs have no evaluation.
+UNEVALUATED = {"scored_by": BY_TRAINING, "unclear": 0, "note": ""} | dict.fromkeys(
+    ("greedy_mean", "greedy_se", "cut_share", "greedy_cut_share"), float("nan")
+)
 
 
 def keep(study: str) -> None:
@@ -35,10 +40,13 @@ def kept(study: str, methods: str = "") -> Report:
         for name in TABLES
     )
     curves, summary, comparisons = (table[table["method"].str.startswith(methods)] for table in tables)
-    summary = summary.astype({"steps_to_target": "Int64"})
-    optima = {row.problem: Optimum(row.optimum_low, row.optimum_high) for row in summary.itertuples()}
+    summary = summary.assign(**UNEVALUATED | dict(summary)).astype({"steps_to_target": "Int64"})
+    optima = {
+        row.problem: Optimum(row.optimum_low, row.optimum_high, (row.optimum_low - row.target) / (1 - TARGET))
+        for row in summary.itertuples()
+    }
     runs, metrics = summary.assign(status=FINISHED), [*curves["metric"].unique()]
-    return Report([], OPTIMUM_METRIC, metrics, runs, pd.DataFrame(), curves, summary, comparisons, optima)
+    return Report([], metrics, runs, pd.DataFrame(), curves, summary, comparisons, optima)
 
 
 def draw(folder: Path) -> None:

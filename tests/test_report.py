@@ -1,6 +1,7 @@
 import hashlib
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,16 +10,18 @@ from matplotlib.colors import to_hex
 from matplotlib.text import Text
 from scipy import stats
 from test_planning import private_cache  # noqa: F401 (an autouse fixture)
-from test_results import HEAVEN_HELL, store
+from test_results import HEAVEN_HELL
+from test_results import store as store_run
 
 from crax.cli.report import main
 from crax.report import analyse, figures, optima, tables, wording, write_report
 from crax.report.statistics import interquartile_mean, probability_of_beating
 from crax.runs.store import MODEL_COPY
 
-# Each step pays this reward, so the optimum over h steps is reward · (2 − 2^(1 − h)).
-STEADY = """discount: 0.5 values: reward states: 1 actions: 1 observations: 1
-T: * identity O: * uniform R: *:*:*:* {}"""
+# The better action pays this reward, so the optimum over h steps is reward · (2 − 2^(1 − h)).
+STEADY = """discount: 0.5 values: reward states: 1 actions: 2 observations: 1
+T: * identity O: * uniform R: 0:*:*:* {} R: 1:*:*:* -5"""
+store = partial(store_run, env={"name": "unknown", "horizon": 100})
 
 
 def store_on_file(folder, values, seed=0, *, reward=5, horizon=2, **keys):
@@ -188,7 +191,7 @@ def test_each_model_and_horizon_under_one_label_has_its_own_optimum(tmp_path):
     report = analyse([tmp_path])
     summary = report.summary.sort_values("final_mean")
     assert summary["optimum_high"].tolist() == pytest.approx([7.5, 5, -3])
-    assert summary["target"].tolist() == pytest.approx([6.75, 4.5, -3.3])
+    assert summary["target"].tolist() == pytest.approx([6.75, 4.5, -3.225])
     assert report.comparisons.empty
     panels = [[round(line[0][1], 6) for line in lines(axes)] for axes in drawn(tmp_path).axes[::2]]
     assert sorted(panels) == [[1, 7.5], [2, 5], [3, -3]]
@@ -204,7 +207,7 @@ def test_a_built_in_domain_has_its_optimum_on_the_discounted_return_only(tmp_pat
 @pytest.mark.parametrize(("high", "target"), [(10.5, 9), (1000, np.nan)])
 def test_loose_bounds_are_a_band_that_does_not_flatten_the_curves(tmp_path, monkeypatch, high, target):
     monkeypatch.setattr(optima.planning, "optimum", lambda *_: (10, high))
-    store_on_file(tmp_path, [0, 8])
+    store_on_file(tmp_path, [0, 8], reward=0)
     report, axes = analyse([tmp_path]), drawn(tmp_path).axes[0]
     assert report.summary.loc[0, ["gap_low", "gap_high", "target"]].tolist() == pytest.approx(
         [2, high - 8, target], nan_ok=True
@@ -250,21 +253,36 @@ def test_estimates_worked_by_hand():
     assert np.isnan(interquartile_mean(np.ones(1)).low)
 
 
-def test_intervals_agree_with_scipys_bootstrap():
-    rng = np.random.default_rng(0)
-    first, second = rng.normal(0.5, 1, 40).round(1), rng.normal(0, 1, 25).round(1)
+def test_the_iqms_interval_agrees_with_scipys_bootstrap_for_many_seeds():
+    scores = np.random.default_rng(0).normal(0.5, 1, 60).round(1)
+    iqm = partial(stats.trim_mean, proportiontocut=0.25)
+    low, high = stats.bootstrap([scores], iqm, method="percentile", random_state=1).confidence_interval
+    assert interquartile_mean(scores)[1:] == pytest.approx((low, high), abs=0.07 * (high - low))
 
-    def iqm(x, axis):
-        return stats.trim_mean(x, 0.25, axis)
 
-    def beats(x, y, axis):
-        return (np.sign(x[..., None] - y[..., None, :]).mean((-1, -2)) + 1) / 2
+@pytest.mark.parametrize("n", [2, 3, 5, 10, 40])
+def test_seeds_that_do_not_overlap_prove_no_certainty(n):
+    wilson = stats.binomtest(n, n).proportion_ci(method="wilson")
+    assert probability_of_beating(np.arange(n) + 99.0, np.arange(n + 3.0)) == pytest.approx((1, *wilson))
+    assert np.isnan(interquartile_mean(np.arange(n + 0.0)).low) == (n < 6)
+    assert np.isnan(interquartile_mean(np.ones(n)).low)
 
-    for ours, statistic, samples in (
-        (interquartile_mean, iqm, [first]),
-        (probability_of_beating, beats, [first, second]),
-    ):
-        low, high = stats.bootstrap(
-            samples, statistic, method="percentile", random_state=1
-        ).confidence_interval
-        assert ours(*samples)[1:] == pytest.approx((low, high), abs=0.05 * (high - low))
+
+@pytest.mark.parametrize("n", [3, 6, 10])
+def test_intervals_from_few_seeds_cover_the_truth(n):
+    draws = np.random.default_rng(n).normal(size=(200, 2, n))
+    odds = np.array([probability_of_beating(x + 2, y) for x, y in draws])
+    truth = stats.norm.cdf(2**0.5)
+    assert ((odds[:, 1] <= truth) & (truth <= odds[:, 2])).mean() > 0.92
+    iqms = np.array([interquartile_mean(x) for x, _ in draws])
+    assert ((iqms[:, 1] > 0) | (iqms[:, 2] < 0)).mean() < 0.08
+
+
+@pytest.mark.parametrize("env", [HEAVEN_HELL, {"name": "unknown", "horizon": 100}])
+def test_a_tie_looks_like_a_tie(tmp_path, env):
+    for method, final in {"A": 0.86871, "B": 0.86869, "C": 0.864}.items():
+        store(tmp_path, [0, final], method=method, env=env)
+    figure = drawn(tmp_path)
+    assert np.ptp(figure.axes[1].get_xlim()) > 15 * (0.86871 - 0.864)
+    assert "<" not in [line.get_marker() for line in figure.axes[1].lines]
+    assert not any("◁" in text for text in texts(figure))

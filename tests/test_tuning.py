@@ -78,6 +78,7 @@ def test_the_rule_by_hand(monkeypatch):
         "slower, and high": [0, 0, 1, 3, 0, 6, 6, 6, 8, 9],
         "quickest, but diverges": [0, 0, 7, 7, 7, 7],
         "no episode": [None] * 10,
+        "diverges at once": [9],
     }
     jobs = [
         job("steps=1000", "seed=[0,1]", f"lanes={n + 1}", "output_dir=study") for n in range(len(returns))
@@ -91,7 +92,9 @@ def test_the_rule_by_hand(monkeypatch):
     monkeypatch.setattr(halving, "advance", lambda *_: None)
     winner, scores = halving.halve(jobs, [40, 100], keep_one_in=2)
     assert winner == 2
-    np.testing.assert_equal(scores.T, [[0, 5.5, 2.5, 7.5, -np.inf], [np.nan, 5.5, 7.5, -np.inf, np.nan]])
+    np.testing.assert_equal(
+        scores.T, [[0, 5.5, 2.5, 7.5, np.nan, -np.inf], [np.nan, 5.5, 7.5, -np.inf, -np.inf, np.nan]]
+    )
 
 
 def test_a_near_tie_goes_to_the_trial_that_explores_more():
@@ -121,6 +124,49 @@ def test_a_search_is_equal_resumable_and_obeys_overrides(populations, monkeypatc
 
     command(monkeypatch, *arguments)
     assert len(populations) == 6 and path.read_text() == text
+
+
+def test_a_second_search_keeps_the_trials_of_the_first(monkeypatch):
+    monkeypatch.setattr(halving, "advance", lambda trials, _: [announce(trial) for trial in trials])
+    monkeypatch.setattr(halving, "score", lambda *_: -1.5)
+    path = Path("multirun_outputs/tuning/trials.csv")
+    path.parent.mkdir(parents=True)
+    path.write_bytes(b"\xef\xbb\xbfenv,trial,score_at_40%,command\r\nNA,007,-2.50,crax\r\n")
+    for own in "+method=react_2", "+method=gru_raux", "+method=react_2 seed=7", "+method=gru_raux":
+        command(monkeypatch, *TINY, "search.trials=2", *own.split())
+    table = pd.read_csv(path)
+    assert table.groupby("method").size().to_dict() == {"React-2": 4, "GRU-RAux": 2}
+    assert table["score_at_40%"].tolist() == [-2.5] + [-1.5] * 6
+    assert path.read_text().splitlines()[1].startswith("NA,007,-2.50,")
+
+    path.write_bytes(b"\xff")
+    with pytest.raises(SystemExit, match=r"trials\.csv is not a table"):
+        command(monkeypatch, *TINY)
+    assert path.read_bytes() == b"\xff"
+
+
+def test_a_score_rests_on_neither_repeated_nor_selected_points(monkeypatch):
+    """Episodes last 10 steps, so 10 of them fill a point. Only the last point has an evaluation."""
+    curves = {
+        "steady": ([10] * 10, [3] * 10),
+        "in bursts": ([10] * 5 + [25, 0, 0, 0, 25], [1] * 5 + [2, 2, 2, 2, 6]),
+        "a few short ones": ([1] * 10, [99] * 10),
+        "no longer fails": ([10] + [0] * 9, [0] * 10),
+    }
+    jobs = [
+        job("env=gymnasium", "env.id=CartPole-v1", "steps=1000", f"lanes={n + 1}", "output_dir=study")
+        for n in range(len(curves))
+    ]
+    for trial, (episodes, values), final in zip(jobs, curves.values(), (50, 50, -7, 8), strict=True):
+        announce(trial)
+        curve = {"step": [*range(100, 1001, 100)], "episodes": episodes, "episode_length": [10] * 10}
+        curve |= {"return": values, "discounted_return": [0] * 10, "sampled_return": [None] * 9 + [final]}
+        trial.run(0).write(make_record(trial, 0, "finished", curve))
+    monkeypatch.setattr(halving, "advance", lambda *_: None)
+    assert [halving.score(trial, 1000) for trial in jobs] == [3, 4, -7, 8]
+    winner, scores = halving.halve(jobs, [40, 100], keep_one_in=2)
+    assert winner == 3
+    np.testing.assert_equal(scores.T, [[3, 1, np.nan, np.nan], [3, np.nan, -7, 8]])
 
 
 @pytest.mark.parametrize(

@@ -2,17 +2,22 @@
 
 import shlex
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from crax.errors import require
+from crax.metrics import GREEDY, POLICIES, SAMPLED
 from crax.runs.store import FINISHED, Run
 from crax.study.runner import Outcome
 from crax.tracking.whereabouts import job_whereabouts
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def conclude(outcomes: Sequence[Outcome]) -> None:
     runs = dict.fromkeys(job.run(seed) for job, _ in outcomes for seed in job.seeds)
     if finished := [run for run in runs if run.status() == FINISHED]:
-        print(f"\nMean ± 2 SE over the last 5% of training\n{_table(finished)}\n")
+        print(f"\n{_table(finished)}\n")
         for folder in dict.fromkeys(str(job.output) for job, _ in outcomes):
             print(
                 f"The results are in {folder}. Draw them with: crax-report {shlex.quote(folder)}", flush=True
@@ -30,12 +35,28 @@ def conclude(outcomes: Sequence[Outcome]) -> None:
 
 def _table(runs: Sequence[Run]) -> str:
     from crax.results import CONDITION, read_runs  # pandas is slow to import
-    from crax.scores import final_scores
+    from crax.scores import BASES, BY_EVALUATION, BY_TRAINING, final_scores
 
-    groups = final_scores(read_runs(runs)[1]).groupby(CONDITION)
-    table = groups.size().to_frame("seeds")
-    for metric in ("return", "discounted_return"):
-        errors = (2 * groups[metric].sem()).map(" ± {:.3f}".format, na_action="ignore").fillna("")
-        table[metric] = groups[metric].mean().map("{:.3f}".format) + errors.astype(str)
-    table = table.reset_index()
-    return (table if table["variant"].any() else table.drop(columns="variant")).to_string(index=False)
+    scores = final_scores(read_runs(runs)[1])
+    evaluated = scores[f"{SAMPLED}_return"].notna()
+    parts = []
+    for basis, own in scores.groupby(evaluated.map({True: BY_EVALUATION, False: BY_TRAINING})):
+        groups = own.groupby(CONDITION)
+        table = groups.size().to_frame("seeds")
+        for metric in ("return", "discounted_return", f"{GREEDY}_return")[
+            : 3 if basis == BY_EVALUATION else 2
+        ]:
+            table[metric] = groups[metric].apply(_mean)
+        table = table.reset_index()
+        table = table if table["variant"].any() else table.drop(columns="variant")
+        parts += [f"Mean ± 2 SE {BASES[basis]}", table.to_string(index=False)]
+    if scores[[f"{policy}_cut_share" for policy in POLICIES]].gt(0).any(axis=None):
+        parts.append("Evaluation cut short some episodes that have no time limit. The report says how many.")
+    return "\n".join(parts)
+
+
+def _mean(scores: "pd.Series") -> str:
+    """With the number of seeds behind it, if some have no value."""
+    n = scores.count()
+    text = f"{scores.mean():.3f}" if n else "–"
+    return text + f" ± {2 * scores.sem():.3f}" * bool(n > 1) + f" (n = {n})" * bool(n < len(scores))

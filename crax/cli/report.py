@@ -26,6 +26,6 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("folders", metavar="DIR", nargs="+", type=Path, help="the output_dir of a study")
     add("-o", "--output", type=Path, help="the folder to write in (default: report/ in the first DIR)")
-    add("--metric", help="what to draw and tabulate, such as return (default: discounted_return)")
+    add("--metric", help="what to report (default: discounted_return on finite POMDPs, otherwise return)")
     add("--trust-code", action="store_true", help="import the runs' own components, to show their agents")
     return parser

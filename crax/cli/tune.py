@@ -11,9 +11,9 @@ from crax.cli.sweep import MAX_RUNS, TOO_LARGE, combinations, meaningful
 from crax.config.compose import given_conf, own_conf
 from crax.config.job import OPERATIONAL
 from crax.errors import require
-from crax.files import replacing
 from crax.report.tables import csv
 from crax.tuning.search import Search
+from crax.tuning.table import add_trials, stored_trials
 
 _NOT_REPEATED = (*OPERATIONAL, "search", "hydra")
 
@@ -34,14 +34,14 @@ def tune(sweeper: Any, arguments: list[str]) -> None:
     require(not unknown, f"search.space names {', '.join(sorted(unknown))}, which is no number to search")
 
     tables, path = [], searches[0][0].trials[0].output / "trials.csv"
+    stored_trials(path)  # refuses a damaged table before any training
     for search, own in searches:
         settings = ([f"{key}={value}" for key, value in point.items()] for point in search.points)
         commands = [shlex.join(["crax", *own, *more, *folders]) for more in settings]
         tables.append(search.run().assign(command=commands))
-        table = pd.concat(tables)
-        with replacing(path) as file:
-            file.write(csv(table[[*table.columns.drop("command"), "command"]]).encode())
+        add_trials(path, csv(tables[-1]))
 
+    table = pd.concat(tables)
     print("\nThe chosen settings. Report them on other seeds than the search's:")
     print(*table.loc[table["chosen"], "command"], f"\nEvery trial is in {path}", sep="\n")
     sys.stdout.flush()
@@ -50,7 +50,7 @@ def tune(sweeper: Any, arguments: list[str]) -> None:
         for (search, _), own in zip(searches, tables, strict=True)
         if not any(own["chosen"])
     ]
-    require(not lost, f"no trial both ended an episode and stayed finite in all seeds: {', '.join(lost)}")
+    require(not lost, f"no trial had a score and stayed finite in all seeds: {', '.join(lost)}")
 
 
 def _repeated(key: str) -> bool:

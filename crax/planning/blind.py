@@ -25,6 +25,22 @@ def random_policy(model: POMDP, horizon: int) -> Values:
     return chain_values(model.start, chain, expected_reward(model).mean(axis=1), model.discount, horizon)
 
 
+def random_spread(model: POMDP, horizon: int) -> float:
+    """The standard deviation of one episode's discounted return, under uniformly random actions."""
+    state, chance = model.row // model.n_actions, model.probability / model.n_actions
+    on, shape = model.goes_on, (model.n_states, model.n_states)
+    chain, paying = (
+        csr_array((weight[on], (state[on], model.successor[on])), shape=shape)
+        for weight in (chance, chance * model.reward)
+    )
+    paid, squared = (np.bincount(state, chance * model.reward**power) for power in (1, 2))
+    first = second = np.zeros(model.n_states)  # the moments of the return from each state
+    for _ in range(horizon):
+        second = squared + 2 * model.discount * (paying @ first) + model.discount**2 * (chain @ second)
+        first = paid + model.discount * (chain @ first)
+    return float(np.sqrt(max(model.start @ second - (model.start @ first) ** 2, 0)))
+
+
 def repeated_actions(model: POMDP, horizon: int) -> list[Values]:
     """The values of always playing one action, for each action."""
     moves, reward = continuation(model), expected_reward(model)

@@ -3,6 +3,8 @@
 from math import isfinite
 from time import monotonic
 
+import numpy as np
+
 from crax.envs.pomdp import POMDP
 from crax.errors import require
 from crax.planning import cache
@@ -28,9 +30,15 @@ def optimum(model: POMDP, horizon: int, time_limit: float) -> tuple[float, float
     """(lower, upper) on the best return of episodes cut at `horizon` steps; None if too large to solve."""
     require(horizon >= 1, f"the horizon must be at least 1, not {horizon}")
     try:
-        return _bounds(model, horizon, GAP, time_limit)
+        return _bounds(model, horizon, precision(model), time_limit)
     except TooLarge:
         return None
+
+
+def precision(model: POMDP) -> float:
+    """The gap at which `optimum` stops. It shrinks with rewards that differ by less than 1."""
+    span = max(np.ptp(model.reward), abs(model.reward).max() * model.terminal.any())
+    return GAP * min(float(span) or 1, 1)
 
 
 def _bounds(model: POMDP, horizon: int | None, gap: float, time_limit: float) -> tuple[float, float]:

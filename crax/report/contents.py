@@ -7,19 +7,19 @@ from pathlib import Path
 import pandas as pd
 
 from crax.errors import require
+from crax.metrics import EPISODE_METRICS, EPISODES, EVALUATION_METRICS, GREEDY, SAMPLED
 from crax.report.looks import reading_order
 from crax.report.optima import OPTIMUM_METRIC, Optimum, find_optimum
 from crax.report.summary import compare, mean_curves, summarise
-from crax.results import CONDITION, metrics, read_runs
+from crax.results import metrics, read_runs
 from crax.runs.store import find_runs
-from crax.scores import final_scores
+from crax.scores import RUN, final_scores, headline
 
 
 @dataclass(frozen=True)
 class Report:
     folders: Sequence[Path]
-    metric: str  # that the main figure and the statistics are about
-    metrics: list[str]  # all that were logged
+    metrics: list[str]  # all that have a curve
     runs: pd.DataFrame  # a row for each run, with its final score
     points: pd.DataFrame  # a row for each run and step
     curves: pd.DataFrame  # a row for each condition, metric and step
@@ -27,18 +27,38 @@ class Report:
     comparisons: pd.DataFrame  # a row for each ordered pair of conditions on one problem
     optima: dict[str, Optimum]  # by problem, where known
 
+    @property
+    def headlines(self) -> dict[str, str]:
+        """For each problem, the metric that the main figure and the statistics are about."""
+        return dict(zip(self.summary["problem"], self.summary["metric"], strict=True))
+
 
 def analyse(folders: Sequence[Path], metric: str | None = None) -> Report:
-    metric = metric or OPTIMUM_METRIC
     runs, points = read_runs(find_runs(*folders))
-    logged = metrics(points)
-    require(metric in logged, f"no run logs '{metric}'. Choose from: {', '.join(logged)}")
-    chosen = points[[*CONDITION, "seed", "status", "step", metric]]
-    runs = runs.join(final_scores(chosen)[metric].rename("final"), on=[*CONDITION, "seed"])
+    logged = [name for name in metrics(points) if _has_curve(name)]
+    require(not metric or metric in logged, f"no run logs '{metric}'. Choose from: {', '.join(logged)}")
+    runs["metric"] = [metric or headline(settings["env"]) for settings in runs["settings"]]
+    finals = final_scores(points)
+    runs = pd.concat(own.join(_scores(finals, name), on=RUN) for name, own in runs.groupby("metric"))
     runs = runs.sort_values(["env", "problem", "method", "variant"], key=reading_order)
 
-    problems = runs.groupby("problem") if metric == OPTIMUM_METRIC else []
+    problems = runs[runs["metric"] == OPTIMUM_METRIC].groupby("problem")
     optima = {problem: optimum for problem, group in problems if (optimum := find_optimum(group))}
-    summary = summarise(runs, chosen, metric, optima)
-    tables = runs, points, mean_curves(points), summary, compare(runs, metric)
-    return Report(folders, metric, logged, *tables, optima)
+    tables = runs, points, mean_curves(points, logged), summarise(runs, points, optima), compare(runs)
+    return Report(folders, logged, *tables, optima)
+
+
+def _has_curve(name: str) -> bool:
+    """Counts and standard errors only qualify other numbers."""
+    return name.endswith(EPISODE_METRICS) or name not in (EPISODES, *EVALUATION_METRICS)
+
+
+def _scores(finals: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """Each run's final score, and what is known of the evaluation behind it."""
+    scores = finals.reindex(columns=[metric, f"{GREEDY}_{metric}", f"{SAMPLED}_{metric}_se"])
+    scores = scores.set_axis(["final", "greedy", "se"], axis=1)
+    if metric in (*EPISODE_METRICS, *EVALUATION_METRICS):
+        scores["episodes"] = finals[f"{SAMPLED}_{EPISODES}"]
+        scores["cut_share"] = finals[f"{SAMPLED}_cut_share"]
+        scores["greedy_cut_share"] = finals[f"{GREEDY}_cut_share"]
+    return scores.reindex(columns=["final", "greedy", "se", "episodes", "cut_share", "greedy_cut_share"])

@@ -13,12 +13,12 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from crax.metrics import UNTRAINED, is_measure, split_measure
+from crax.metrics import EVALUATION_METRICS, POLICIES, UNTRAINED, is_measure, split_measure
 from crax.report import panels
 from crax.report.contents import Report
 from crax.report.looks import choose_looks
 from crax.report.sheet import Sheet, stretch
-from crax.report.wording import FINAL, summary_cells
+from crax.report.wording import basis, summary_cells
 
 CURVES_HEIGHT, DIAGNOSTIC_HEIGHT, LINE_HEIGHT = 2.0, 1.15, 0.125  # inches
 MEASURES = ("hidden_r2", "belief_r2", "together", "apart", "predictor_kl")
@@ -48,35 +48,44 @@ def main_figure(report: Report) -> Figure:
     scores = _scores(report)
     heights = scores.groupby("problem")["height"].sum()
     sheet = Sheet(report, [CURVES_HEIGHT * stretch(report) ** 0.7, heights.max()])
+    arrows = False
     for problem, (above, below) in sheet.columns():
         optimum, own = report.optima.get(problem), scores[scores["problem"] == problem]
-        sheet.draw_curves(above, problem, report.metric)
+        sheet.draw_curves(above, problem, report.headlines[problem])
+        sheet.draw_late_evaluations(above, problem, report.headlines[problem])
+        climb = float(np.ptp(above.get_ylim()))
         if optimum:
             panels.draw_optimum(above, optimum)
         place = below.get_position()
         below.set_position(place.shrunk(SCORES_SHARE, heights[problem] / heights.max()).anchored("NW", place))
-        panels.draw_scores(below, own, optimum)
+        arrows |= panels.draw_scores(below, own, optimum, climb)
         below.set_xlabel("Final score" + (f", n = {own['n'].iloc[0]}" if own["n"].nunique() == 1 else ""))
-    note = f"Final scores are {FINAL}, for the n finished seeds. ◁ marks one too low for the axis."
-    return sheet.finish([note], list(report.optima.values()))
+    notes = [f"Final scores are {basis(report.summary)}, for the n finished seeds."]
+    notes += ["◁ marks one too low for the axis."] * arrows
+    if report.summary["cut_share"].gt(0).any():
+        notes.append("Evaluation cut short some episodes that have no time limit.")
+    return sheet.finish(notes, list(report.optima.values()))
 
 
 def diagnostics_figure(report: Report) -> Figure:
     """A row for each metric that the other figures do not show."""
-    metrics = [metric for metric in report.metrics if metric != report.metric and not is_measure(metric)]
-    sheet = Sheet(report, [DIAGNOSTIC_HEIGHT] * len(metrics))
+    rows = {problem: _diagnostics(report, metric) for problem, metric in report.headlines.items()}
+    sheet = Sheet(report, [DIAGNOSTIC_HEIGHT] * max(map(len, rows.values())))
     for problem, stack in sheet.columns():
-        for axes, metric in zip(stack, metrics, strict=True):
+        for axes, metric in zip(stack, rows[problem], strict=True):
             sheet.draw_curves(axes, problem, metric)
     return sheet.finish()
 
 
+def _diagnostics(report: Report, headline: str) -> list[str]:
+    """Of the evaluations, only the headline's."""
+    hidden = {headline, *EVALUATION_METRICS} - {f"{policy}_{headline}" for policy in POLICIES}
+    return [metric for metric in report.metrics if metric not in hidden and not is_measure(metric)]
+
+
 def measures_figure(report: Report, measures: Sequence[str] = MEASURES) -> Figure:
     """The measures of φ below the return, on a logarithmic axis, which shows what rises first."""
-    metrics = [
-        report.metric,
-        *(name for name in measures if name in report.metrics and name != report.metric),
-    ]
+    shown = [name for name in measures if name in report.metrics and name not in report.headlines.values()]
     roles = dict.fromkeys(parts[1] for parts in map(split_measure, report.metrics) if parts and parts[1])
     styles: dict[str, Any] = {
         role: {"dashes": dashes, "linewidth": 0.9} for role, dashes in zip(roles, cycle(ROLE_DASHES))
@@ -88,9 +97,9 @@ def measures_figure(report: Report, measures: Sequence[str] = MEASURES) -> Figur
         "markevery": [0],
         "clip_on": False,
     }
-    sheet = Sheet(report, [DIAGNOSTIC_HEIGHT] * len(metrics))
+    sheet = Sheet(report, [DIAGNOSTIC_HEIGHT] * (1 + len(shown)))
     for problem, stack in sheet.columns():
-        for axes, metric in zip(stack, metrics, strict=True):
+        for axes, metric in zip(stack, [report.headlines[problem], *shown], strict=True):
             sheet.draw_curves(axes, problem, metric)
             for role, style in styles.items():
                 sheet.draw_means(axes, problem, f"{metric}_{role}", style)

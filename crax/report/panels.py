@@ -9,16 +9,23 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, LogLocator
 
 from crax.report.looks import Look
-from crax.report.optima import EXACT, USABLE, Optimum
+from crax.report.optima import EXACT, TARGET, USABLE, Optimum
 from crax.runs.store import FAILED, UNFINISHED
 
 LINE: dict[str, Any] = {"linewidth": 1.2, "markersize": 3.5, "markeredgewidth": 0}
 OPTIMUM_LINE: dict[str, Any] = {"color": "0.4", "linewidth": 0.9, "linestyle": (0, (3, 2)), "zorder": 1.5}
 OPTIMUM_BAND: dict[str, Any] = {"facecolor": "0.8", "edgecolor": "0.55", "linewidth": 0.5, "zorder": 0.8}
+EVALUATION: dict[str, Any] = {
+    "linestyle": "",
+    "marker": "o",
+    "markersize": 3,
+    "mfc": "white",
+    "clip_on": False,
+}
 STOP: dict[str, Any] = {"linestyle": "", "markersize": 7, "markeredgewidth": 1.4, "zorder": 4}
 STOP_MARKERS = {FAILED: "x", UNFINISHED: "|"}
 WARNING = "#B2182B"
-ZOOM = 6  # the scores' axis spans at most this many times what the best two need
+ZOOM = 6  # the scores' axis takes in what lies within this many times the span of the best two
 
 
 def draw_curves(
@@ -65,13 +72,18 @@ def use_log_steps(axes: Axes) -> None:
     axes.minorticks_off()
 
 
-def draw_scores(axes: Axes, scores: pd.DataFrame, optimum: Optimum | None) -> None:
-    """A row for each condition, zoomed on the best. An arrow stands for a score far below them."""
+def draw_scores(axes: Axes, scores: pd.DataFrame, optimum: Optimum | None, climb: float) -> bool:
+    """A row for each condition, zoomed on the best. Returns whether an arrow stands for a score far below.
+
+    The axis always spans a difference that matters, so that a tie looks like one: from the optimum to its
+    target, or else a tenth of the best score or of `climb`, the range of the curves.
+    """
     known = scores.dropna(subset="final_mean").sort_values("final_mean", ascending=False)
     means, errors = known["final_mean"], 2 * known["final_se"].fillna(0)
     top = pd.Series([*(means + errors)[:2], _ceiling(optimum)]).max()
-    near = means >= top - ZOOM * (top - (means - errors)[:2].min())
-    left, right = (means - errors)[near].min(), max([top, *(means + errors)[near]])
+    least = (1 - TARGET) * (optimum.scale if optimum else min(abs(top), climb))
+    near = means + errors >= top - max(ZOOM * (top - (means - errors)[:2].min()), least)
+    left, right = min(top - least, (means - errors)[near].min()), max([top, *(means + errors)[near]])
     if len(known):
         margin = 0.08 * (right - left or abs(right) or 1)
         axes.set_xlim(left - margin, right + margin)
@@ -99,6 +111,7 @@ def draw_scores(axes: Axes, scores: pd.DataFrame, optimum: Optimum | None) -> No
         axes.set_xticks([])
     elif optimum:
         _draw_optimum(axes.axvline, axes.axvspan, optimum)
+    return not near.all()
 
 
 def draw_optimum(axes: Axes, optimum: Optimum) -> None:
@@ -113,7 +126,7 @@ def _draw_optimum(line: Any, span: Any, optimum: Optimum) -> None:
     if optimum.within(EXACT):
         line(optimum.low, **OPTIMUM_LINE)
     else:
-        span(*optimum, **OPTIMUM_BAND)
+        span(optimum.low, optimum.high, **OPTIMUM_BAND)
 
 
 def _ceiling(optimum: Optimum | None) -> float:

@@ -8,12 +8,14 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from crax.metrics import EVALUATION_METRICS, SAMPLED
 from crax.report import panels
 from crax.report.contents import Report
 from crax.report.looks import choose_looks
@@ -38,6 +40,7 @@ class Sheet:
         """`heights` are those of a column's panels, in inches."""
         self.report, self.heights = report, heights
         self.looks = choose_looks(report.summary)
+        self.late = False  # whether evaluations stand in for the end of some curve
         self.markers = any(look.dashes for look in self.looks.values())
         self.titles = {problem: textwrap.wrap(problem, 34) for problem in report.summary["problem"].unique()}
         self.headroom = TITLE * (0.5 + max(map(len, self.titles.values())))
@@ -65,14 +68,29 @@ class Sheet:
         conditions["look"] = range(len(looks))
         curves = conditions.merge(curves[curves["metric"] == metric])
         panels.draw_curves(axes, curves, conditions.merge(runs), looks, self.markers)
+        if metric in EVALUATION_METRICS:  # there may be just one
+            self.draw_means(axes, problem, metric, panels.EVALUATION)
         axes.set(xlabel="Environment steps", ylabel=textwrap.fill(metric_title(metric), 24))
 
     def draw_means(self, axes: Axes, problem: str, metric: str, style: dict[str, Any]) -> None:
         """Bare lines in the methods' colours, over a panel of curves."""
+        for key, curve in self._curves(problem, metric).items():
+            axes.plot(curve["step"], curve["mean"], color=self.looks[key].colour, **style)
+
+    def draw_late_evaluations(self, axes: Axes, problem: str, metric: str) -> None:
+        """Those of seeds that have left the training curve, because their episodes no longer end."""
+        training = self._curves(problem, metric)
+        for key, curve in self._curves(problem, f"{SAMPLED}_{metric}").items():
+            own = training.get(key, curve[:0])
+            late = curve[[not (own["step"].ge(p.step) & own["n"].ge(p.n)).any() for p in curve.itertuples()]]
+            if len(late):
+                axes.plot(late["step"], late["mean"], color=self.looks[key].colour, **panels.EVALUATION)
+                self.late = True
+
+    def _curves(self, problem: str, metric: str) -> dict[Any, pd.DataFrame]:
         summary, curves = self.report.summary, self.report.curves
         own = summary.loc[summary["problem"] == problem, CONDITION].merge(curves[curves["metric"] == metric])
-        for key, curve in own.groupby(["method", "variant"]):
-            axes.plot(curve["step"], curve["mean"], color=self.looks[key].colour, **style)
+        return dict(list(own.groupby(["method", "variant"])))
 
     def finish(
         self,
@@ -86,6 +104,7 @@ class Sheet:
             line = Line2D([], [], color=look.colour, dashes=look.dashes, marker=marker, **panels.LINE)
             keys.append((line, look.label))
         keys += more_keys
+        keys += [(Line2D([], [], color="0.3", **panels.EVALUATION), "Evaluation")] * self.late
         if any(optimum.within(EXACT) for optimum in optima):
             keys.append((Line2D([], [], **panels.OPTIMUM_LINE), "Optimum"))
         if not all(optimum.within(EXACT) for optimum in optima):
@@ -115,6 +134,7 @@ class Sheet:
             "Mean ± 2 SE over seeds." if self.report.summary["seeds"].max() > 1 else "One seed, so no bands."
         )
         gaps = ["A curve breaks where seeds leave its mean; its n counts those left."] * bool(stops)
+        gaps += ["A seed leaves its curve after the last episode that it ended."] * self.late
         caption = textwrap.fill(" ".join([opening, *gaps, *notes]), letters)
         self.figure.text(0.5, 0, caption, ha="center", va="top", size="small", color="0.35")
         return self.figure

@@ -6,23 +6,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from crax.metrics import EPISODE_METRICS, EPISODES, SAMPLED
 from crax.report.optima import Optimum
+from crax.report.solving import holds_from, verdicts
 from crax.report.statistics import interquartile_mean, probability_of_beating
-from crax.results import CONDITION, metrics
+from crax.results import CONDITION
 from crax.runs.store import FAILED, FINISHED, UNFINISHED
+from crax.scores import BY_EVALUATION, BY_TRAINING, RUN, bridged, without_repeats
 
 _PAIR = [*CONDITION, "other_method", "other_variant"]
+_LEARNING = ["seed", "step", "value", EPISODES]
 
 
-def mean_curves(points: pd.DataFrame) -> pd.DataFrame:
+def mean_curves(points: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
     """Means over the seeds that have reached each step, from the step at which all of them have a value.
 
-    So seeds only ever leave a curve, and `n` falls where they do.
+    So seeds only ever leave a curve, and `n` falls where they do. A seed leaves the episodes' metrics after
+    its last episode, and a step at which no seed ended one is left out.
     """
-    groups = points.groupby([*CONDITION, "step"])[metrics(points)]
-    counts = groups.count()
-    wide = {"mean": groups.mean(), "se": groups.sem(), "n": counts}
-    whole = counts.eq(groups.size(), axis=0)
+    keys, measured = [*CONDITION, "step"], without_repeats(points)
+    logged = points.groupby(keys)[metrics]
+    whole = logged.count().eq(logged.size(), axis=0) & measured.groupby(keys)[metrics].count().gt(0)
+    joined = measured.assign(**{name: bridged(measured, name) for name in EPISODE_METRICS})
+    groups = joined.groupby(keys)[metrics]
+    wide = {"mean": groups.mean(), "se": groups.sem(), "n": groups.count()}
     curves = pd.concat(
         {name: table.rename_axis(columns="metric").stack(future_stack=True) for name, table in wide.items()},
         axis=1,
@@ -31,29 +38,44 @@ def mean_curves(points: pd.DataFrame) -> pd.DataFrame:
     return curves.sort_index().reset_index()
 
 
-def summarise(
-    runs: pd.DataFrame, points: pd.DataFrame, metric: str, optima: dict[str, Optimum]
-) -> pd.DataFrame:
-    finished = dict(list(points[points["status"] == FINISHED].groupby(CONDITION)))
+def summarise(runs: pd.DataFrame, points: pd.DataFrame, optima: dict[str, Optimum]) -> pd.DataFrame:
+    finished = points[points["status"] == FINISHED]
+    learning = {name: _learning(finished, name) for name in runs["metric"].unique()}
     rows = []
     for condition, group in runs.groupby(CONDITION, sort=False):
-        problem, scored = group["problem"].iloc[0], group.dropna(subset="final")
-        curves = finished.get(condition, points[:0]).pivot(index="step", columns="seed", values=metric)
-        curves = curves[scored["seed"]].dropna()
+        first, scored = group.iloc[0], group.dropna(subset="final")
+        curves = pd.DataFrame(learning[first["metric"]].get(condition, []), columns=_LEARNING)
+        values, episodes = (
+            curves.pivot(index="step", columns="seed", values=name).reindex(columns=scored["seed"]).dropna()
+            for name in ("value", EPISODES)
+        )
         rows.append(
             dict(zip(CONDITION, condition, strict=True))
-            | {"problem": problem, "metric": metric, "steps": group["steps"].iloc[0]}
+            | first[["problem", "metric", "steps"]].to_dict()
             | _headcount(group)
             | _estimates("final", scored["final"])
-            | _estimates("auc", curves.mean())
-            | _against(optima.get(problem, Optimum(np.nan, np.nan)), group, curves)
+            | _estimates("auc", values.mean().dropna())
+            | _against(optima.get(first["problem"], Optimum(np.nan, np.nan, np.nan)), group, values, episodes)
+            | {"greedy_mean": scored["greedy"].mean(), "greedy_se": scored["greedy"].sem()}
+            | _provenance(group)
         )
     return pd.DataFrame(rows).astype({"steps_to_target": "Int64"})
 
 
-def compare(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
+def _learning(points: pd.DataFrame, metric: str) -> dict[Any, pd.DataFrame]:
+    """Each condition's curves. After a seed's last training episode, its evaluations carry its curve on."""
+    own = without_repeats(points.reindex(columns=[*RUN, "step", *{metric, EPISODES, f"{SAMPLED}_{metric}"}]))
+    own["value"] = own[metric]
+    if metric in EPISODE_METRICS:
+        own["value"] = bridged(own, metric).fillna(own[f"{SAMPLED}_{metric}"])
+        begun = own[metric].notna().groupby([own[key] for key in RUN]).cummax()
+        own["value"] = bridged(own, "value").where(begun)
+    return dict(list(own.fillna({EPISODES: 0}).groupby(CONDITION)))
+
+
+def compare(runs: pd.DataFrame) -> pd.DataFrame:
     rows = []
-    for (env, problem), group in runs.groupby(["env", "problem"], sort=False):
+    for (env, problem, metric), group in runs.groupby(["env", "problem", "metric"], sort=False):
         conditions = group.groupby(["method", "variant"], sort=False)
         scores = {key: ended for key, own in conditions if len(ended := _outcomes(own))}
         for first, second in combinations(scores, 2):
@@ -94,15 +116,36 @@ def _estimates(name: str, scores: pd.Series) -> dict[str, float]:
     return dict(zip(keys, values, strict=True))
 
 
-def _against(optimum: Optimum, runs: pd.DataFrame, curves: pd.DataFrame) -> dict[str, float]:
-    """`curves` has a row for each step and a column for each finished seed."""
-    final, outcomes, target = runs["final"].mean(), _outcomes(runs), optimum.target
+def _provenance(runs: pd.DataFrame) -> dict[str, Any]:
+    """What the scores rest on."""
+    scored = runs.dropna(subset="final")
+    basis = BY_EVALUATION if scored["episodes"].notna().all() else BY_TRAINING
+    cut = {"cut_share": scored["cut_share"].mean(), "greedy_cut_share": scored["greedy_cut_share"].mean()}
+    notes = {"made by other code": runs["current"].eq(False).all(), "tuning seeds": runs["tuning"].all()}
+    note = ", ".join(text for text, holds in notes.items() if holds)
+    return {"scored_by": basis if len(scored) else "", **cut, "note": note}
+
+
+def _against(
+    optimum: Optimum, runs: pd.DataFrame, values: pd.DataFrame, episodes: pd.DataFrame
+) -> dict[str, float]:
+    """`values` and `episodes` have a row for each step and a column for each scored seed."""
+    scored, ended, target = runs.dropna(subset="final"), len(_outcomes(runs)), optimum.target
+    final, judged = scored["final"].mean(), ended > 0 and np.isfinite(target)
+    solved, unclear = verdicts(optimum, scored)
+    step = np.nan
+    if judged and solved.any() and (solved.all() or final >= target):
+        variance = (scored["se"] ** 2 * scored["episodes"]).fillna(0).to_numpy()  # of one episode
+        noise = (variance / episodes.loc[values.index].clip(lower=1)).sum(axis=1) ** 0.5 / len(scored)
+        # If the curve ends below the target, only the final scores show that it was reached.
+        step = np.fmin(holds_from(target, values.mean(axis=1), noise), runs["steps"].iloc[0])
     return {
         "optimum_low": optimum.low,
         "optimum_high": optimum.high,
         "gap_low": optimum.low - final,
         "gap_high": optimum.high - final,
         "target": target,
-        "solved": (outcomes >= target).mean() if len(outcomes) and np.isfinite(target) else np.nan,
-        "steps_to_target": curves.index[curves.mean(axis=1) >= target].min(),
+        "solved": solved.sum() / ended if judged else np.nan,
+        "unclear": unclear.sum() if judged else 0,
+        "steps_to_target": step,
     }

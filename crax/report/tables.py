@@ -8,12 +8,11 @@ import pandas as pd
 
 from crax.report.contents import Report
 from crax.report.wording import (
-    FINAL,
     by_problem,
     comparison_cells,
     heading,
     measure_cells,
-    metric_title,
+    score_title,
     summary_cells,
 )
 
@@ -80,22 +79,23 @@ def _tables(report: Report) -> Iterator[Table]:
 
 
 def of_scores(report: Report) -> Iterator[Table]:
-    metric = metric_title(report.metric)
-    scores = (
-        f"{metric} {FINAL} (Final) and over all of it (AUC), for the n finished seeds: "
-        "mean ± 2 SE, and interquartile mean (IQM) with its 95% bootstrap interval."
-    )
     for problem, table in by_problem(summary_cells(report), report.summary["problem"]):
-        yield heading(report, problem), scores, table
+        greedy = ", the same with the likeliest actions (Greedy)," * ("Greedy" in table)
+        caption = (
+            f"{score_title(report, problem)} (Final){greedy} and over all of training (AUC), for the n "
+            "finished seeds: mean ± 2 SE, and interquartile mean (IQM) with its 95% interval if the seeds "
+            "support one."
+        )
+        yield heading(report, problem), caption, table
 
 
 def of_comparisons(report: Report) -> Iterator[Table]:
-    odds = (
-        f"{metric_title(report.metric)} {FINAL}: the probability that a seed of one method ends above "
-        "a seed of another, with its 95% bootstrap interval. A failed seed loses."
-    )
     for problem, table in by_problem(comparison_cells(report), report.comparisons["problem"]):
-        yield f"{problem}: comparisons", odds, table
+        caption = (
+            f"{score_title(report, problem)}: the probability that a seed of one method ends above "
+            "a seed of another, with its 95% interval. A failed seed loses."
+        )
+        yield f"{problem}: comparisons", caption, table
 
 
 def of_measures(report: Report) -> Iterator[Table]:

@@ -9,13 +9,12 @@ import pandas as pd
 
 from crax.metrics import UNTRAINED, is_measure, measure_names, split_measure
 from crax.report.contents import Report
-from crax.report.optima import EXACT
+from crax.report.optima import EXACT, Optimum
 from crax.results import CONDITION
 from crax.runs.store import FAILED
-from crax.scores import FINAL_SHARE
+from crax.scores import BASES, BY_EVALUATION, BY_TRAINING
 from crax.variants import unequal_settings
 
-FINAL = f"over the last {FINAL_SHARE:.0%} of training"
 ABSENT = "–"
 SHOWN_FAILURES = 3  # for each condition
 _WORDS = {"kl": "KL", "r2": "R²"}
@@ -26,6 +25,19 @@ def metric_title(metric: str) -> str:
     first, *rest = measure.replace("_", " ").strip().split(" ")
     title = " ".join([_WORDS.get(first, first.capitalize()), *(_WORDS.get(word, word) for word in rest)])
     return title + f", {role} encoder" * bool(role) + ", untrained" * untrained
+
+
+def basis(summary: pd.DataFrame) -> str:
+    """What these rows' final scores are means over."""
+    kinds = set(summary["scored_by"]) - {""}
+    if len(kinds) > 1:
+        return f"{BASES[BY_EVALUATION]}, or for runs with no evaluation {BASES[BY_TRAINING]}"
+    return BASES[kinds.pop() if kinds else BY_EVALUATION]
+
+
+def score_title(report: Report, problem: str) -> str:
+    own = report.summary[report.summary["problem"] == problem]
+    return f"{metric_title(report.headlines[problem])} {basis(own)}"
 
 
 def measure_cells(report: Report) -> pd.DataFrame:
@@ -55,28 +67,45 @@ def summary_cells(report: Report) -> pd.DataFrame:
     """The summary as text, with the same index. A problem's numbers all have the same decimals."""
     summary = report.summary
     sizes = summary.groupby("problem")[["final_mean", "optimum_low"]].transform("max").abs().max(axis=1)
-    rows = []
+    mixed, rows = set(summary["scored_by"]) >= BASES.keys(), []
     for row, size in zip(summary.itertuples(), sizes, strict=True):
-        digits = min(max(3 - math.floor(math.log10(size)), 0), 6) if size > 0 else 3
         optimum = report.optima.get(row.problem)
+        digits = _digits(size, optimum)
         gaps = [row.gap_low] if optimum and optimum.within(EXACT) else [row.gap_low, row.gap_high]
-        never = "never" if row.n and pd.notna(row.target) else ABSENT
+        never = "never" if row.n and pd.notna(row.target) and not row.unclear else ABSENT
+        solved = f"{row.solved:.0%}" + f" ({row.unclear} unclear)" * bool(row.unclear)
         rows.append(
             {
                 "Method": row.method,
                 "Variant": row.variant,
                 "n": f"{row.n} of {row.seeds}" if row.missing else str(row.n),
                 "Final": _mean(row.final_mean, row.final_se, digits),
+                "Greedy": _mean(row.greedy_mean, row.greedy_se, digits),
                 "Final IQM": _interval(row.final_iqm, row.final_iqm_low, row.final_iqm_high, digits),
                 "AUC": _mean(row.auc_mean, row.auc_se, digits),
                 "AUC IQM": _interval(row.auc_iqm, row.auc_iqm_low, row.auc_iqm_high, digits),
                 "Gap": " to ".join(_number(gap, digits) for gap in gaps if pd.notna(gap)) or ABSENT,
-                "Solved": f"{row.solved:.0%}" if pd.notna(row.solved) else ABSENT,
+                "Solved": solved if pd.notna(row.solved) else ABSENT,
                 "Steps to 90%": f"{row.steps_to_target:,}" if pd.notna(row.steps_to_target) else never,
                 "Missing": row.missing,
+                "Note": _note(row, mixed),
             }
         )
     return pd.DataFrame(rows, index=summary.index)
+
+
+def _digits(size: float, optimum: Optimum | None) -> int:
+    """Four figures of the scores, or of what there is to learn if an offset dwarfs that."""
+    if optimum and optimum.scale and not optimum.scale / 100 < size < 100 * optimum.scale:
+        size = optimum.scale
+    return min(max(3 - math.floor(math.log10(size)), 0), 12) if size > 0 else 3
+
+
+def _note(row: Any, mixed: bool) -> str:
+    shares = {"episodes": row.cut_share, "greedy episodes": row.greedy_cut_share}
+    cut = [f"{100 * share:.3g}% of {kind} cut short" for kind, share in shares.items() if share > 0]
+    unevaluated = ["no evaluation"] * (mixed and row.scored_by == BY_TRAINING)
+    return ", ".join(filter(None, [row.note, *unevaluated, *cut]))
 
 
 def comparison_cells(report: Report) -> pd.DataFrame:
@@ -98,16 +127,19 @@ def by_problem(cells: pd.DataFrame, problems: pd.Series) -> list[tuple[str, pd.D
 def heading(report: Report, problem: str) -> str:
     if not (optimum := report.optima.get(problem)):
         return problem
-    bounds = optimum[:1] if optimum.within(EXACT) else optimum
+    bounds = optimum[: 1 if optimum.within(EXACT) else 2]
+    digits = _digits(abs(optimum.low), optimum) if optimum.scale else 8
     return f"{problem}: optimum " + " to ".join(
-        f"{round(bound, 8):z.4g}".replace("-", "−") for bound in bounds
+        f"{round(bound, digits):z.12g}".replace("-", "−") for bound in bounds
     )
 
 
 def printed(report: Report) -> str:
     cells = summary_cells(report).drop(columns=["Final IQM", "AUC", "AUC IQM"])
-    parts = [f"{metric_title(report.metric)} {FINAL}: mean ± 2 SE of the n finished seeds"]
+    parts, said = [], None
     for problem, table in by_problem(cells, report.summary["problem"]):
+        if said != (said := score_title(report, problem)):
+            parts.append(f"{said}: mean ± 2 SE of the n finished seeds")
         lines = table.drop(columns="Variant", errors="ignore").to_string(index=False).splitlines()
         variants = ["Variant", *table["Variant"]] if "Variant" in table else []  # last, as they can be long
         rows = ("  ".join(pair).rstrip() for pair in zip_longest(lines, variants, fillvalue=""))
@@ -115,6 +147,8 @@ def printed(report: Report) -> str:
     for problem, runs in report.runs.groupby("problem", sort=False):
         if keys := unequal_settings(runs):
             parts.append(f"On {problem}, the methods also differ in: {', '.join(keys)}")
+    if report.summary["unclear"].any():
+        parts.append("An unclear seed's evaluation is too noisy to tell an optimal policy from a blind one.")
     if failures := _failures(report.runs):
         parts.append(
             "\n".join(["These runs failed. They count as unsolved, and have no final score:", *failures])

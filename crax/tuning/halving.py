@@ -2,21 +2,26 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from crax.metrics import EPISODES, SAMPLED
 from crax.runs.job import Job
 from crax.runs.store import FAILED
+from crax.scores import headline, without_repeats
 from crax.tuning.trials import advance, discard
 
-METRIC = "discounted_return"
 TIE = 0.005  # of the best score
+COVERED = 0.75  # of some steps must lie in episodes that ended, for those episodes to stand for them
 
 
 def halve(trials: Sequence[Job], rounds: Sequence[int], keep_one_in: int) -> tuple[int, np.ndarray]:
-    """Returns the winner's place, and the scores [trials, rounds], which are NaN once a trial is dropped.
+    """Returns the winner's place, and the scores [trials, rounds], which are NaN where a trial has none.
 
-    A round trains the remaining trials up to its percentage of their steps.
+    A round trains the remaining trials up to its percentage of their steps. One that cannot be scored yet
+    goes on, without taking another's place.
     """
     scores = np.full((len(trials), len(rounds)), np.nan)
     left = list(range(len(trials)))
@@ -24,9 +29,12 @@ def halve(trials: Sequence[Job], rounds: Sequence[int], keep_one_in: int) -> tup
         until = trials[0].config["steps"] * percent // 100
         advance([trials[n] for n in left], until)
         scores[left, number] = [score(trials[n], until) for n in left]
-        left.sort(key=lambda n: -scores[n, number])
-        kept = math.ceil(len(left) / keep_one_in)
-        left, dropped = left[:kept], left[kept:]
+        waiting = [n for n in left if np.isnan(scores[n, number])]
+        if percent == rounds[-1]:
+            scores[waiting, number], waiting = -math.inf, []
+        ranked = sorted((n for n in left if n not in waiting), key=lambda n: -scores[n, number])
+        kept = math.ceil(len(ranked) / keep_one_in)
+        left, dropped = ranked[:kept] + waiting, ranked[kept:]
         # Two trials may have the same settings, and so the same runs.
         discard([trials[n] for n in dropped if trials[n].name not in {trials[k].name for k in left}])
     return winner(trials, scores[:, -1]), scores
@@ -43,15 +51,23 @@ def winner(trials: Sequence[Job], last: np.ndarray) -> int:
 
 
 def score(trial: Job, until: int) -> float:
-    """The mean return over the later half of the steps so far. A seed that diverged, or has none, loses.
+    """The mean return over the later half of the steps so far. A seed that diverged loses.
 
     So the early rounds reward speed, and the last rewards where a trial ends. The first half would be
     swamped by the cost of exploring.
     """
     means = []
     for record in (trial.run(seed).read() for seed in trial.seeds):
-        steps, values = (np.array(record["curve"].get(name, []), float) for name in ("step", METRIC))
-        later = values[(steps > until / 2) & (steps <= until) & np.isfinite(values)]
-        diverged = record["status"] == FAILED and steps.max(initial=0) < until
-        means.append(later.mean() if len(later) and not diverged else -math.inf)
+        if record["status"] == FAILED and max(record["curve"]["step"], default=0) < until:
+            return -math.inf
+        means.append(_later_half(record["curve"], headline(trial.settings["env"]), until))
     return float(np.mean(means))
+
+
+def _later_half(curve: dict[str, list[Any]], metric: str, until: int) -> float:
+    """From the training curve, which is the less noisy, unless its episodes are a selection of short ones."""
+    points = pd.DataFrame(curve, dtype=float)
+    later = points[(points["step"] > until / 2) & (points["step"] <= until)]
+    if EPISODES in later and (later[EPISODES] * later["episode_length"]).sum() < COVERED * until / 2:
+        metric = f"{SAMPLED}_{metric}"
+    return float(without_repeats(later).reindex(columns=[metric])[metric].mean())

@@ -14,7 +14,7 @@ from crax.config.checks import check_keys
 from crax.config.job import make_job
 from crax.config.schema import OPTIONS
 from crax.errors import require
-from crax.runs.job import Job
+from crax.runs.job import Job, digest
 from crax.runs.settings import flatten, with_neutral
 from crax.tuning.halving import halve
 from crax.tuning.space import Point, points
@@ -53,13 +53,21 @@ class Search:
         drawn = [{key: point[key] for key in keys} for point in drawn]
         return cls(drawn, trials, rounds, search["keep_one_in"], unknown)
 
+    @property
+    def name(self) -> str:
+        """Equal for two searches only if they give the same rows."""
+        trials = [(trial.name, trial.seeds) for trial in self.trials]
+        return digest(repr((trials, self.rounds, self.keep_one_in)).encode())[:12]
+
     def run(self) -> pd.DataFrame:
         """A row for each trial: its settings, its score in each round, and whether it was chosen."""
         winner, scores = halve(self.trials, self.rounds, self.keep_one_in)
         first, numbers = self.trials[0], np.arange(len(self.trials))
         labels = {"env": first.env, "method": first.method, "variant": ", ".join(first.details)}
         chosen = (numbers == winner) & np.isfinite(scores[:, -1])
-        table = pd.DataFrame(labels | {"trial": numbers, "seeds": len(first.seeds), "chosen": chosen})
+        table = pd.DataFrame(
+            labels | {"search": self.name, "trial": numbers, "seeds": len(first.seeds), "chosen": chosen}
+        )
         columns = [f"score_at_{percent}%" for percent in self.rounds]
         return table.join([pd.DataFrame(scores, columns=columns), pd.DataFrame(self.points)])
 

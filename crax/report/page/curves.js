@@ -23,7 +23,7 @@ function tracesOf(condition, metric) {
   if (!curve) return [];
   const { step: x, mean, se, n } = curve;
   const name = plain(look.name);
-  const line = (y, style, more) => ({ x, y, mode: "lines", line: { color: look.colour, ...style }, ...more });
+  const line = (y, style, more) => ({ x, y, mode: "lines", connectgaps: true, line: { color: look.colour, ...style }, ...more });
   const edge = (sign) => mean.map((m, i) => m + sign * 2 * (se[i] ?? 0));
   const quiet = { hoverinfo: "skip" };
   const single = ([seed, y]) =>
@@ -35,15 +35,16 @@ function tracesOf(condition, metric) {
     line(edge(1), { width: 0 }, { ...quiet, fill: "tonexty", fillcolor: `${look.colour}26` }),
     ...(byId("seeds").checked ? curve.seeds.map(single) : []),
     ...(untrained ? [line(untrained.mean, { width: 1, dash: "dot" }, quiet)] : []),
-    line(mean, { width: 2, dash }, { name, text, hoverinfo: "text", meta: "mean" }),
+    line(mean, { width: 2, dash }, { name, text, hoverinfo: "text", meta: "mean", mode: x.length > 10 ? "lines" : "lines+markers" }),
   ];
 }
 
-function drawPanels(container, metric, scale) {
-  data.problems.forEach(([problem, optimum], n) => {
+function drawPanels(container, chosen, scale) {
+  data.problems.forEach(([problem, headline, optimum], n) => {
+    const metric = chosen || headline;
     const own = data.conditions.filter((each) => each.problem === problem && shown[each.look].checked);
     const band = { type: "rect", xref: "paper", x0: 0, x1: 1, layer: "below", fillcolor: "#ddd" };
-    const best = metric === data.metric && optimum;
+    const best = metric === headline && optimum.length && optimum;
     plot(container.children[n], own.flatMap((condition) => tracesOf(condition, metric)), {
       title: { text: plain(problem), font: { size: 14 } },
       xaxis: { title: { text: "Environment steps" }, type: scale, zeroline: false, dtick: scale === "log" ? "D2" : null, tickformat: "~s" },
@@ -65,7 +66,10 @@ function drawCurves() {
   byId("meaning").textContent = meaning + (titles.has(`${measure}_untrained`) ? " Dotted: the same encoders, untrained." : "");
 }
 
-offer(byId("metric"), data.metrics.filter(([name, , measure]) => !measure || name === data.metric), data.metric);
+const headlines = [...new Set(data.problems.map(([, headline]) => headline))];
+const offered = data.metrics.filter(([name, , measure]) => !measure || headlines.includes(name));
+if (headlines.length > 1) offer(byId("metric"), [["", "As in the summary"], ...offered], "");
+else offer(byId("metric"), offered, headlines[0]);
 offer(byId("measure"), data.metrics.filter(([name, , measure]) => measure && !name.endsWith("_untrained")), "hidden_r2");
 byId(byId("measure").value ? "unmeasured" : "measured").hidden = true;
 for (const id of ["curves", "measure-curves"]) byId(id).append(...data.problems.map(() => element("div", {})));

@@ -13,6 +13,7 @@ from crax.report.wording import metric_title
 from crax.results import CONDITION
 from crax.runs.settings import flatten
 from crax.runs.store import FINISHED, Run
+from crax.scores import without_repeats
 
 MOST_SINGLE_SEEDS, MOST_AGENTS = 1000, 48  # in all, so that the page stays small and quick
 
@@ -21,7 +22,8 @@ Data = dict[str, Any]
 
 def page_data(report: Report, trust_code: bool) -> Data:
     looks = choose_looks(report.summary)
-    curves, points = (dict(list(table.groupby(CONDITION))) for table in (report.curves, report.points))
+    measured = without_repeats(report.points)
+    curves, points = (dict(list(table.groupby(CONDITION))) for table in (report.curves, measured))
     groups = report.runs.groupby(CONDITION, sort=False)
     conditions = []
     for key, runs in groups:
@@ -38,9 +40,10 @@ def page_data(report: Report, trust_code: bool) -> Data:
         condition["agent"] = agent
     return {
         "title": ", ".join(folder.resolve().name for folder in report.folders),
-        "metric": report.metric,
         "metrics": [[name, metric_title(name), is_measure(name)] for name in report.metrics],
-        "problems": [[name, report.optima.get(name)] for name in report.summary["problem"].unique()],
+        "problems": [
+            [name, metric, report.optima.get(name, ())[:2]] for name, metric in report.headlines.items()
+        ],
         "looks": [look._asdict() for look in looks.values()],
         "conditions": conditions,
         "tables": {
