@@ -65,6 +65,11 @@ def test_never_daring_does_not_solve_a_problem_on_which_random_actions_are_ruino
     assert optimum.target == pytest.approx(0.9 * optimum.low + 0.1 * -10, abs=1e-3)
 
 
+def test_a_ruinous_action_does_not_lower_the_target(tmp_path):
+    optimum = optimum_of(bandit(tmp_path, [4, 4], [2, 2], [-7000, -7000]), HORIZON)
+    assert optimum.target == pytest.approx(3.8 * WEIGHT, rel=1e-4)
+
+
 def test_every_policy_solves_a_problem_on_which_all_are_equal(tmp_path):
     optimum = optimum_of(bandit(tmp_path, [0.1, 0.1], [0.1, 0.1]), HORIZON)
     assert judged(optimum, np.full((1, 4), 0.1 * WEIGHT * (1 - 1e-7)))[0].all()

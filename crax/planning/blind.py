@@ -1,5 +1,6 @@
 """Exact values of policies that ignore what they observe."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +39,7 @@ def random_spread(model: POMDP, horizon: int) -> float:
     for _ in range(horizon):
         second = squared + 2 * model.discount * (paying @ first) + model.discount**2 * (chain @ second)
         first = paid + model.discount * (chain @ first)
-    return float(np.sqrt(max(model.start @ second - (model.start @ first) ** 2, 0)))
+    return math.sqrt(max(float(model.start @ second - (model.start @ first) ** 2), 0))
 
 
 def repeated_actions(model: POMDP, horizon: int) -> list[Values]:

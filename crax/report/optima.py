@@ -21,7 +21,7 @@ from crax.runs.store import MODEL_COPY
 
 OPTIMUM_METRIC = "discounted_return"
 TIME_LIMIT = 3  # seconds for each problem that the cache does not know
-EXACT = 0.002  # of the scale: bounds this close count as one value
+EXACT = 0.005  # of the scale: bounds this close count as one value
 USABLE = 0.1  # of the scale: bounds further apart cannot say what solves a task
 ROUNDING = 1e-6  # of a return, whose rewards are single-precision numbers
 TARGET = 0.9
@@ -33,7 +33,7 @@ class Optimum(NamedTuple):
     low: float
     high: float
     scale: float  # how much there is to learn. The target leaves out a tenth of it
-    baseline: float = -math.inf  # the value of a blind policy that is not optimal, if there is one
+    baseline: float = -math.inf  # the value of the best blind policy that is not optimal, if there is one
     random: float = -math.inf  # the random policy's value, unless it is optimal
     random_sd: float = 0  # over its episodes
 
@@ -55,7 +55,7 @@ def optimum_of(model: POMDP, horizon: int) -> Optimum | None:
     random = planning.random_policy(model, horizon).discounted_return
     blind = [random, *(values.discounted_return for values in planning.repeated_actions(model, horizon))]
     worse = high - 2 * planning.precision(model) - 1e-9 * abs(high)  # below this, a policy is not optimal
-    baseline = next((value for value in (max(blind), random, min(blind)) if value < worse), None)
+    baseline = max((value for value in blind if value < worse), default=None)
     if baseline is None:
         return Optimum(low, high, 0)
     scale = max(low - baseline, 0)
