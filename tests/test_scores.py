@@ -70,6 +70,18 @@ def test_a_ruinous_action_does_not_lower_the_target(tmp_path):
     assert optimum.target == pytest.approx(3.8 * WEIGHT, rel=1e-4)
 
 
+@pytest.mark.parametrize(("prize", "slack"), [(7, 0.6), (1, 0.1), (-3, 0.4)])
+def test_where_episodes_end_a_policy_that_never_ends_one_is_no_bar(tmp_path, prize, slack):
+    """Walk for a cost of 1, and then leave with the prize. Leaving at once is ruinous."""
+    (tmp_path / "exit.pomdp").write_text(
+        f"""discount: 1 values: reward states: 2 actions: walk leave observations: 1 start: 1 0
+        T: walk 0 1 0 1 T: leave:* reset O: * uniform
+        R: walk:*:*:* -1 R: leave:0:*:* -900 R: leave:1:*:* {prize}"""
+    )
+    optimum = optimum_of(pomdp_file(str(tmp_path / "exit.pomdp")), 100)
+    assert optimum.target == pytest.approx(prize - 1 - slack, abs=1e-3)
+
+
 def test_every_policy_solves_a_problem_on_which_all_are_equal(tmp_path):
     optimum = optimum_of(bandit(tmp_path, [0.1, 0.1], [0.1, 0.1]), HORIZON)
     assert judged(optimum, np.full((1, 4), 0.1 * WEIGHT * (1 - 1e-7)))[0].all()

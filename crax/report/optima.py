@@ -15,7 +15,6 @@ from crax.envs.pomdp_file import pomdp_file
 from crax.envs.rock_sample import rock_sample
 from crax.envs.shopping import shopping
 from crax.errors import CraxError
-from crax.planning.dynamics import expected_reward
 from crax.runs.job import digest
 from crax.runs.store import MODEL_COPY
 
@@ -61,8 +60,8 @@ def optimum_of(model: POMDP, horizon: int) -> Optimum | None:
     scale = max(low - baseline, 0)
     if model.terminal.any():
         # Where episodes can end, 0 is no arbitrary level: it is what an ended episode earns. A blind policy
-        # that never ends one is far too low a bar. One step's reward keeps an optimum near 0 within reach.
-        scale = min(scale, max(abs(low), float(abs(expected_reward(model)).mean())))
+        # that never ends one is far too low a bar. The smallest reward keeps an optimum near 0 within reach.
+        scale = min(scale, max(abs(low), float(abs(model.reward[model.reward != 0]).min())))
     luck = (random, planning.random_spread(model, horizon)) if random < worse else ()
     return Optimum(low, high, scale, baseline, *luck)
 
