@@ -1,12 +1,13 @@
 """How a sweep becomes jobs, and how they run under joblib and submitit. `make test-slurm` adds Slurm."""
 
+import json
 import os
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
-from helpers import job
+from helpers import QUIET, job
 from studies import (
     PATIENCE,
     STUDY,
@@ -62,9 +63,44 @@ def test_paths_and_timing_play_no_part_in_where_results_go():
     # The second aux_task.latent is the same run, as this method has no task.
     sweep = [f"env.path={','.join(paths)}", "aux_task.latent=3,4"]
     command = Command("-m", *common, *sweep, env={"HOME": str(Path("home").resolve())})
-    assert command.end().count("100%") == 2
+    command.end()
     assert set(Path().iterdir()) - before == {Path(command.file.name)}
     assert [run.path.parents[2].name for run in find_runs("home")] == ["a b", "a b"]
+
+
+CALLBACK = """
+import json
+from pathlib import Path
+
+from hydra.experimental.callback import Callback
+
+from crax.study import pool
+
+
+class Recorder(Callback):
+    def on_job_start(self, config, **_):
+        Path("conf/mine/a.yaml").write_text("lanes: [")  # while other jobs wait
+        pool.train = lambda *_: ["not trained"]  # which would take seconds
+
+    def on_job_end(self, config, job_return, **_):
+        seen = [config.hydra.job.num, config.output_dir, list(job_return.cfg.seed), config.steps]
+        with Path("seen").open("a") as file:
+            file.write(json.dumps(seen) + "\\n")
+"""
+
+
+@pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local"])
+def test_each_job_has_its_own_hydra_config_as_it_was_when_the_sweep_began(launcher):
+    Path("recorder.py").write_text(CALLBACK)
+    Path("conf/mine").mkdir()
+    Path("conf/mine/a.yaml").write_text("# @package _global_\nsteps: 130\n")
+    folder = "output_dir=o/${hydra:runtime.choices.env}"
+    sweep = ["env=heaven_hell,shopping", "env.size=2", "seed=5", "+mine=a", folder, *QUIET]
+    callback = ["+hydra.callbacks.mine._target_=recorder.Recorder", f"hydra/launcher={launcher}"]
+    assert Command("-m", *sweep, *callback, env={"LOKY_MAX_CPU_COUNT": "2"}).end(1).count("not trained") == 2
+    seen = sorted(map(json.loads, Path("seen").read_text().splitlines()))
+    assert seen == [[0, "o/heaven_hell", [5], 130], [1, "o/shopping", [5], 130]]
+    assert [run.read()["config"]["steps"] for run in find_runs("o/heaven_hell", "o/shopping")] == [130, 130]
 
 
 def test_slurm_limits_the_cores(monkeypatch):

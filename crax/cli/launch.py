@@ -1,8 +1,7 @@
-"""Hands checked jobs to Hydra's launcher, and gets an outcome for each, whatever becomes of it."""
+"""Runs checked jobs under the chosen launcher, and gets an outcome for each, whatever becomes of it."""
 
 import multiprocessing
 import os
-import pickle
 import signal
 import sys
 import threading
@@ -12,19 +11,26 @@ from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from multiprocessing import resource_tracker
+from types import SimpleNamespace
 from typing import Any
 
 import joblib
-from omegaconf import DictConfig, OmegaConf, open_dict, read_write
+from hydra.core import utils
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
+from hydra.core.singleton import Singleton
+from omegaconf import DictConfig, OmegaConf
 
 from crax.errors import Interrupted
 from crax.runs.job import Job
 from crax.study import signals
 from crax.study.runner import Outcome, run_job
+from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 
 POLL_SECONDS = 0.2
 KILL_WAIT_SECONDS = 60  # for what follows Slurm's SIGTERM, by default after 30 s. If nothing does, train on
 _stopped: list[int] = []  # the signals that one of joblib's processes has had
+Task = tuple[Job, DictConfig]  # with its whole config, which Hydra's callbacks get
 
 
 def launcher_kind(hydra: Any) -> str:
@@ -32,77 +38,61 @@ def launcher_kind(hydra: Any) -> str:
     return hydra.launcher._target_.rpartition(".")[2].removesuffix("Launcher")
 
 
-def launch(sweeper: Any, jobs: Sequence[Job]) -> list[Outcome]:
-    hydra = sweeper.config.hydra
-    with read_write(hydra):
-        hydra.sweep.dir = str(jobs[0].output).replace("${", r"\${")
-        hydra.job.chdir = False  # paths are relative to where the command was given
-    kind = launcher_kind(hydra)
-    if kind in ("Slurm", "Local"):
-        results = _submit(sweeper, jobs, len(jobs) if kind == "Local" else 1)
-    elif kind == "Joblib":
-        results = _in_parallel(sweeper, jobs)
-    else:
-        results = _start(_launcher(sweeper, run_job), jobs)
-    return [_outcome(job, result) for job, result in zip(jobs, results, strict=True)]
-
-
-class _Loader:
-    """Stands in for Hydra's, which composes a job as it starts, from files that may have changed by then."""
-
-    def load_sweep_config(self, master: DictConfig, overrides: list[str]) -> DictConfig:
-        cfg = deepcopy(master)
-        OmegaConf.set_readonly(cfg.hydra, False)
-        with open_dict(cfg):
-            (cfg.job,) = overrides
-        return cfg
-
-
-def _launcher(sweeper: Any, run: Callable[[Job], Outcome]) -> Any:
-    sweeper.setup(
-        hydra_context=replace(sweeper.hydra_context, config_loader=_Loader()),
-        task_function=lambda cfg: run(pickle.loads(bytes.fromhex(cfg.job))),
-        config=sweeper.config,
-    )
-    return sweeper.launcher
-
-
-def _start(launcher: Any, jobs: Sequence[Job]) -> Sequence[Any]:
-    """For each job, Hydra's JobReturn or an error."""
+def launch(context: Any, tasks: Sequence[Task]) -> list[Outcome]:
+    """Hydra's plugins for submitit and joblib would compose jobs late, and give up at the first that dies."""
+    HydraConfig.instance().set_config(deepcopy(tasks[0][1]))  # which makes it read-only
+    kind, call = launcher_kind(HydraConfig.get()), partial(_call, context, Singleton.get_state())
     try:
-        return launcher.launch([[pickle.dumps(job).hex()] for job in jobs], initial_job_idx=0)
+        if kind in ("Slurm", "Local"):
+            results = _submit(kind.lower(), call, tasks)
+        else:
+            results = _in_parallel(call, tasks) if kind == "Joblib" else _by_plugin(context, tasks)
     except Exception as error:
-        return [error] * len(jobs)
+        results = [error] * len(tasks)
+    return [_outcome(job, result) for (job, _), result in zip(tasks, results, strict=True)]
+
+
+def _call(context: Any, state: Any, run: Callable[[Job], Outcome], task: Task) -> Any:
+    """Runs a job, in any process, as Hydra's launchers do."""
+    Singleton.set_state(state)
+    utils.setup_globals()
+    return utils.run_job(lambda _: run(task[0]), task[1], "hydra.sweep.dir", "hydra.sweep.subdir", context)
+
+
+def _by_plugin(context: Any, tasks: Sequence[Task]) -> Sequence[Any]:
+    """The plugin's loader gives it the configs that were checked, as the files may have changed since."""
+    configs: Any = {tuple(OmegaConf.to_container(cfg.hydra.overrides.task) or ()): cfg for _, cfg in tasks}
+    loader = SimpleNamespace(load_sweep_config=lambda _, overrides: configs[tuple(overrides)])
+    context = replace(context, config_loader=loader)
+    launcher = Plugins.instance().instantiate_launcher(
+        context, lambda _: run_job(tasks[HydraConfig.get().job.num][0]), tasks[0][1]
+    )
+    return launcher.launch(list(configs), initial_job_idx=0)
 
 
 def _outcome(job: Job, result: Any) -> Outcome:
-    error = result if isinstance(result, Exception) else result._return_value
+    error = result if isinstance(result, Exception) else result._return_value  # of Hydra's JobReturn
     if isinstance(error, Outcome):
         return error
     if not job.pending():  # it ended before the launcher failed
         return run_job(job)
-    summary = " ".join(str(error).splitlines()[:2])
-    return Outcome(job, [f"{type(error).__name__}: {summary}"])
+    return Outcome(job, [f"{type(error).__name__}: {' '.join(str(error).splitlines()[:2])}"])
 
 
-def _submit(sweeper: Any, jobs: Sequence[Job], at_once: int) -> Sequence[Any]:
-    from unittest.mock import patch  # these are slow to import
+def _submit(cluster: str, call: Callable[..., Any], tasks: Sequence[Task]) -> Sequence[Any]:
+    import submitit  # slow to import
 
-    import submitit
-
-    def wait(submitted: Any, results: Any = submitit.Job.results) -> list[Any]:
-        """Hydra's plugin would give up on all jobs at the first that died."""
-        try:
-            return results(submitted)
-        except Exception as error:
-            return [error]
-
-    launcher = _launcher(sweeper, partial(_until_requeued, at_once=at_once))
-    logs = launcher.params["submitit_folder"].removesuffix("/%j")
-    print(f"crax: submitting {len(jobs)} jobs. Their logs will be in {logs}", file=sys.stderr)
+    keys: Any = OmegaConf.to_container(HydraConfig.get().launcher, resolve=True)
+    folder, timeouts, _ = keys.pop("submitit_folder"), keys.pop("max_num_timeout", 0), keys.pop("_target_")
+    executor = submitit.AutoExecutor(folder, cluster, slurm_max_num_timeout=timeouts)
+    common = BaseQueueConf.__annotations__  # the keys that all executors know
+    executor.update_parameters(**{key if key in common else f"{cluster}_{key}": keys[key] for key in keys})
+    run: Any = partial(call, partial(_until_requeued, at_once=len(tasks) if cluster == "local" else 1))
+    run.checkpoint = partial(submitit.helpers.DelayedSubmission, run)  # what a requeued job calls
+    logs = folder.removesuffix("/%j")
+    print(f"crax: submitting {len(tasks)} jobs. Their logs will be in {logs}", file=sys.stderr)
     try:
-        with patch.object(submitit.Job, "results", wait):
-            return _start(launcher, jobs)
+        return [job.exception() or job.results()[0] for job in executor.map_array(run, tasks)]
     except Interrupted:
         print("crax: submitted jobs go on until they end or are cancelled", file=sys.stderr)
         raise
@@ -118,27 +108,30 @@ def _until_requeued(job: Job, at_once: int) -> Outcome:
             time.sleep(KILL_WAIT_SECONDS)
 
 
-def _in_parallel(sweeper: Any, jobs: Sequence[Job]) -> Sequence[Any]:
+def _in_parallel(call: Callable[..., Any], tasks: Sequence[Task]) -> Sequence[Any]:
     """joblib kills its processes at any exception, so signals are passed on to them and raised afterwards."""
-    at_once = min(len(jobs), joblib.effective_n_jobs(sweeper.config.hydra.launcher.n_jobs))
-    launcher = _launcher(sweeper, run_job if at_once == 1 else partial(_unless_stopped, at_once=at_once))
-    launcher.joblib |= {"n_jobs": at_once, "initializer": partial(_obey, os.getpid())}
-    if at_once == 1:  # joblib stays in this process
-        return _start(launcher, jobs)
+    keys = {key: HydraConfig.get().launcher[key] for key in ("n_jobs", "timeout", "verbose")}
+    at_once = keys["n_jobs"] = min(len(tasks), joblib.effective_n_jobs(keys["n_jobs"]))
+    if at_once == 1:
+        return [call(run_job, task) for task in tasks]
 
     def pass_on() -> None:
         while not over.wait(POLL_SECONDS):
             for process in multiprocessing.active_children() if received else ():
                 process.terminate()
 
-    over = threading.Event()
+    over, run = threading.Event(), partial(_unless_stopped, at_once=at_once)
+    parallel = joblib.Parallel(backend="loky", initializer=partial(_obey, os.getpid()), **keys)
     resource_tracker.ensure_running()  # if left to joblib, this would unblock the signals
     with signals.deferred() as received:
         threading.Thread(target=pass_on, daemon=True).start()
-        with signals.blocked():
-            results = _start(launcher, jobs)
-        over.set()
-    return results
+        try:
+            with signals.blocked():
+                return parallel(joblib.delayed(call)(run, task) for task in tasks)
+        except Exception as error:  # a signal, if there was one, is the cause to report
+            return [error] * len(tasks)
+        finally:
+            over.set()
 
 
 def _obey(parent: int) -> None:

@@ -4,18 +4,20 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import replace
 from itertools import islice
 from math import prod
 from pathlib import Path
 from typing import Any
 
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from crax.cli.closing import conclude
-from crax.cli.launch import launch, launcher_kind
+from crax.cli.launch import Task, launch, launcher_kind
 from crax.config.checks import MAX_SEEDS, check_seeds
 from crax.config.job import make_job
 from crax.errors import MeaninglessCombination, require
@@ -30,25 +32,33 @@ _IN_TITLE = ("env", "representation", "aux_topology", "+method", "+ablation", "+
 
 
 def sweep(sweeper: Any, arguments: list[str]) -> list[Outcome]:
-    jobs = list(islice(_shares(_conditions(sweeper, arguments)), MAX_JOBS + 1))
+    shares = list(islice(_shares(_conditions(sweeper, arguments)), MAX_JOBS + 1))
+    jobs = [job for job, _ in shares]
     require(bool(jobs), "no job of this sweep means anything")
     require(len(jobs) <= MAX_JOBS and sum(len(job.seeds) for job in jobs) <= MAX_RUNS, TOO_LARGE)
     if launcher_kind(sweeper.config.hydra) != "Slurm" and any(job.config["device"] == "cuda" for job in jobs):
         choose_device("cuda")
-    outcomes, unfinished = [], []
-    for job in jobs:
+    outcomes: list[Outcome] = []
+    unfinished: list[Task] = []
+    for job, config in shares:
         announce(job)
         if job.pending():
-            unfinished.append(job)
+            unfinished.append((job, _own_config(job, config, len(unfinished))))
         else:
             outcomes.append(run_job(job))  # with nothing to train, it need not wait in a queue
-    outcomes += launch(sweeper, unfinished) if unfinished else []
+    outcomes += launch(sweeper.hydra_context, unfinished) if unfinished else []
     conclude(outcomes)
     return outcomes
 
 
 def combinations(sweeper: Any, arguments: list[str]) -> Iterator[tuple[DictConfig, list[str], list[str]]]:
     """For each combination: its config with all seeds, its overrides, and those that its title must name."""
+    for config, overrides, details in _composed(sweeper, arguments):
+        yield _without_hydra(config), overrides, details
+
+
+def _composed(sweeper: Any, arguments: list[str]) -> Iterator[tuple[DictConfig, list[str], list[str]]]:
+    """The same with the `hydra` node, which is also what `${hydra:...}` reads until the next."""
     loader = sweeper.hydra_context.config_loader
     overrides = OverridesParser.create(config_loader=loader).parse_overrides(arguments)
     seeds = [_gather(override) for override in overrides if override.key_or_group == "seed"][-1:]
@@ -56,10 +66,10 @@ def combinations(sweeper: Any, arguments: list[str]) -> Iterator[tuple[DictConfi
     swept = {key: override for key, override in others.items() if override.is_discrete_sweep()}
     count = prod(len(list(islice(each.sweep_iterator(), MAX_JOBS + 1))) for each in swept.values())
     require(count <= MAX_JOBS, TOO_LARGE)
-    for combination in sweeper.split_arguments(list(others.values()), None)[0]:
+    for number, combination in enumerate(sweeper.split_arguments(list(others.values()), None)[0]):
         cfg = loader.load_sweep_config(sweeper.config, combination + seeds)
-        with open_dict(cfg):
-            del cfg["hydra"]
+        cfg.hydra.job.id = cfg.hydra.job.num = number
+        HydraConfig.instance().set_config(cfg)
         require(count * (len(cfg.seed) if OmegaConf.is_list(cfg.seed) else 1) <= MAX_RUNS, TOO_LARGE)
         keys = swept.keys() - _IN_TITLE
         yield cfg, combination, [text for key, text in zip(others, combination, strict=True) if key in keys]
@@ -74,23 +84,41 @@ def meaningful() -> Iterator[None]:
         print(f"crax: skipping a job: {reason}", file=sys.stderr)
 
 
-def _conditions(sweeper: Any, arguments: list[str]) -> Iterator[Job]:
-    for cfg, _, details in combinations(sweeper, arguments):
+def _without_hydra(config: DictConfig) -> DictConfig:
+    cfg = deepcopy(config)
+    with open_dict(cfg):
+        del cfg["hydra"]
+    return cfg
+
+
+def _conditions(sweeper: Any, arguments: list[str]) -> Iterator[Task]:
+    for config, _, details in _composed(sweeper, arguments):
         with meaningful():
-            yield replace(make_job(cfg), details=details)
+            yield replace(make_job(_without_hydra(config)), details=details), config
 
 
-def _shares(conditions: Iterator[Job]) -> Iterator[Job]:
+def _own_config(job: Job, condition: DictConfig, number: int) -> DictConfig:
+    config = deepcopy(condition)
+    config.seed, hydra = job.seeds, config.hydra
+    OmegaConf.set_readonly(hydra, False)  # launchers write to it
+    hydra.overrides.task.append(f"seed={job.seeds}")
+    hydra.job.id = hydra.job.num = number
+    hydra.job.chdir = False  # paths are relative to where the command was given
+    hydra.sweep.dir = str(job.output).replace("${", r"\${")
+    return config
+
+
+def _shares(conditions: Iterator[Task]) -> Iterator[Task]:
     """Jobs of the asked size. A run comes once, though the sweep may vary a key that it does not use."""
     seen: defaultdict[Path, set[int]] = defaultdict(set)
-    for job in conditions:
+    for job, config in conditions:
         seeds = sorted(set(job.seeds) - seen[job.folder])
         seen[job.folder].update(seeds)
         size = job.config["seeds_per_job"] or len(job.seeds)
         for share in (seeds[n : n + size] for n in range(0, len(seeds), size)):
             span = f"seed {share[0]}" if len(share) == 1 else f"seeds {share[0]} to {share[-1]}"
             details = job.details if share == job.seeds else [*job.details, span]
-            yield replace(job, seeds=share, details=details)
+            yield replace(job, seeds=share, details=details), config
 
 
 def _gather(override: Override) -> str:
