@@ -8,14 +8,15 @@ import struct
 import subprocess
 import sys
 import threading
-import time
 from contextlib import contextmanager
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from PIL import Image
+from studies import PATIENCE, wait_until
 from wandb.proto.wandb_internal_pb2 import Record
 
 from crax.cli.publish import main as publish
@@ -24,12 +25,12 @@ from crax.runs.record import make_record
 from crax.runs.store import FAILED, FINISHED, UNFINISHED
 from crax.tracking import client, launch
 from crax.tracking.destination import Destination
-from crax.tracking.entry import seed_entry
-from crax.tracking.slot import seed_slot
+from crax.tracking.slot import read_seed
 from crax.tracking.view import View
 from crax.tracking.whereabouts import job_whereabouts
 
 KEY = "fake0key" * 5
+HOST = "login-node-17"
 WHOLE = [100 * n for n in range(1, 11)]
 
 
@@ -43,6 +44,9 @@ def isolated(tmp_path, monkeypatch):
     (tmp_path / "home").mkdir()
     os.environ.update(HOME=str(tmp_path / "home"), WANDB_BASE_URL="http://127.0.0.1:1")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(client, "TIMEOUT_SECONDS", PATIENCE)
+    monkeypatch.setattr(client, "FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr("socket.gethostname", lambda: HOST)
     yield
     os.environ.clear()
     os.environ.update(before)
@@ -69,11 +73,10 @@ def store(job, points=10, status=FINISHED, error=None):
 @contextmanager
 def viewing(*jobs, mode="auto"):
     """Views as many commands would have, but in this process, so that a test decides when they look."""
-    with client.connect(Destination(mode, "crax", None), Path("study/wandb")) as destination:
+    with client.connect(Destination(mode, "crax", None)) as destination:
 
         def view(job):
-            runs = map(job.run, job.seeds)
-            return View({seed_slot(run): lambda run=run: seed_entry(run) for run in runs}, destination, print)
+            return View([partial(read_seed, job.run(seed)) for seed in job.seeds], destination, print)
 
         yield [view(job) for job in jobs]
 
@@ -107,7 +110,7 @@ def offline(folder="study"):
     """Every run that `wandb sync` would upload."""
     runs = []
     for path in sorted(Path(folder, "wandb").glob("offline-*/*.wandb")):
-        run = SimpleNamespace(folder=path.parent, rows=[], summary={}, exit_code=None, artifacts=[])
+        run = SimpleNamespace(folder=path.parent, rows=[], summary={}, exit_code=None)
         for record in records(path):
             match record.WhichOneof("record_type"):
                 case "run":
@@ -116,13 +119,11 @@ def offline(folder="study"):
                     run.rows.append(values(record.history.item))
                 case "summary":
                     run.summary |= values(record.summary.update)
-                case "artifact":
-                    run.artifacts.append(record.artifact)
                 case "exit":
                     run.exit_code = record.exit.exit_code
         run.steps = [row["_step"] for row in run.rows]
         runs.append(run)
-    return runs
+    return sorted(runs, key=lambda run: run.info.display_name)
 
 
 class Server(ThreadingHTTPServer):
@@ -132,10 +133,15 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.history, self.exit_codes, self.files, self.sent = {}, {}, [], 0
+        self.deleted, self.conflicts, self.outages = set(), 0, 0
         self.fault, self.called, self.closing = None, threading.Event(), threading.Event()
 
     def steps(self):
         return {run: [json.loads(line)["_step"] for line in lines] for run, lines in self.history.items()}
+
+    def delete(self, run):
+        del self.history[run]
+        self.deleted.add(run)
 
     def stream(self, run, body):
         if chunk := body.get("files", {}).get("wandb-history.jsonl"):
@@ -176,6 +182,12 @@ class Handler(BaseHTTPRequestHandler):
             server.closing.wait()
         elif server.fault == "refuses all" or (server.fault == "refuses data" and streaming):
             self.send_error(403)
+        elif "upsertBucket" in body.get("query", "") and body["variables"].get("name") in server.deleted:
+            server.conflicts += 1
+            self.send_error(409)
+        elif server.outages and "upsertBucket" in body.get("query", ""):
+            server.outages -= 1
+            self.send_error(503)
         else:
             if streaming:
                 reply = server.stream(self.path.split("/")[-2], body)
@@ -204,14 +216,6 @@ def server(isolated):
         server.shutdown()
 
 
-def wait_until(condition):
-    for _ in range(1200):
-        if condition():
-            return
-        time.sleep(0.05)
-    pytest.fail("it never happened")
-
-
 def processes(tmp_path):
     """The command lines of other living processes that have this test's HOME."""
     found = []
@@ -222,6 +226,14 @@ def processes(tmp_path):
         except OSError:
             continue
     return found
+
+
+def private(tmp_path):
+    """The files under wandb/ that name this machine or a folder on it."""
+    words = [HOST, tmp_path.name, sys.prefix, str(Path(__file__).parents[1])]
+    files = [path for path in Path().glob("*/wandb/**/*") if path.is_file()]
+    assert files
+    return [path for path in files if any(word.encode() in path.read_bytes() for word in words)]
 
 
 needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -277,8 +289,10 @@ def test_a_curve_that_shrinks_and_regrows_is_logged_once():
             view.refresh()
         assert len(view.uploads) == 1
         assert not offline()  # a sync meanwhile finds no half-written file
+        record = job.run(0).path.read_text()
         job.run(0).path.write_text("{")
         view.refresh()
+        job.run(0).path.write_text(record)
         store(job)
         view.refresh()
         assert [run.steps for run in offline()] == [WHOLE]
@@ -295,6 +309,29 @@ def test_resuming_and_adding_seeds_leave_one_copy_of_each_and_rewrite_only_what_
     assert [(run.steps, run.exit_code) for run in offline()] == [(WHOLE, 0)] * 3
     assert offline()[1].info.run_id == cut.info.run_id
     assert [marker.exists() for marker in markers] == [True, False]
+
+
+def test_a_seed_that_is_trained_anew_is_a_new_run_even_while_it_is_watched():
+    job = store(make_job([0]))
+    show(job)
+    job.run(0).path.unlink()
+    with viewing(store(job, 6, UNFINISHED)) as [view]:
+        view.refresh()
+        job.run(0).path.unlink()
+        store(job, 8)
+        assert "missing" in next(job_whereabouts([job]))
+        view.close()
+    runs = {run.info.run_id: (run.steps, run.exit_code) for run in offline()}
+    assert sorted(runs.values()) == [(WHOLE[:6], 255), (WHOLE[:8], 0), (WHOLE, 0)]
+    assert runs[job.run(0).read()["id"]] == (WHOLE[:8], 0)
+
+
+def test_a_point_at_which_no_episode_ended_logs_no_return():
+    job = make_job([0])
+    curve = {"step": [10, 20, 30], "episodes": [2, 0, 1], "return": [4.0, 4.0, 6.0], "entropy": [3, 2, 1]}
+    job.run(0).write(make_record(job, 0, FINISHED, curve))
+    show(job)
+    assert [(row.get("return"), row["entropy"]) for row in offline()[0].rows] == [(4, 3), (None, 2), (6, 1)]
 
 
 def test_of_two_commands_the_second_completes_what_the_first_left():
@@ -359,13 +396,13 @@ def test_the_mode_is_decided_without_a_call(server, tmp_path, mode, key, variabl
         netrc.write_text(f"machine 127.0.0.1:{server.server_port} login user password {KEY}")
     if variable:
         os.environ["WANDB_MODE"] = variable
-    with client.connect(Destination(mode, "crax", None), Path("wandb")) as destination:
+    with client.connect(Destination(mode, "crax", None)) as destination:
         assert destination.mode == expected
     assert not server.called.is_set()
 
 
 def test_an_interrupted_job_that_asked_for_online_without_a_key_is_kept_offline(monkeypatch):
-    monkeypatch.setattr(launch, "INTERRUPTED_SECONDS", 60)  # so that a busy machine cannot fail this
+    monkeypatch.setattr(launch, "INTERRUPTED_SECONDS", PATIENCE)  # so that a busy machine cannot fail this
     job = make_job([0], "online")
     with pytest.raises(KeyboardInterrupt), launch.following(job):
         store(job, 4, UNFINISHED)
@@ -419,7 +456,7 @@ def test_a_job_ends_and_leaves_no_process_when_the_server_hangs(server, tmp_path
     wait = subprocess.Popen.wait
 
     def wait_for_the_hang(process, timeout=None):
-        assert server.called.wait(60)
+        assert server.called.wait(PATIENCE)
         return wait(process, timeout and 0.01)
 
     monkeypatch.setattr(subprocess.Popen, "wait", wait_for_the_hang)
@@ -435,7 +472,7 @@ def test_the_follower_leaves_when_its_parent_is_killed_while_the_server_hangs(se
     server.fault, job = "hangs", store(make_job([0]))
     script = f"from crax.tracking.launch import *\nwith following({job!r}): pass"
     with subprocess.Popen([sys.executable, "-c", script]) as parent:
-        assert server.called.wait(60)
+        assert server.called.wait(PATIENCE)
         assert any(b"wandb-core" in command for command in processes(tmp_path))
         parent.send_signal(signal.SIGKILL)
     wait_until(lambda: not processes(tmp_path))
@@ -451,7 +488,7 @@ def test_training_goes_on_when_the_wandb_folder_cannot_be_made(capsys):
     assert "missing" in next(job_whereabouts([job]))
 
 
-def test_publishing_adds_the_report_once_and_replaces_it_when_seeds_are_added(capsys):
+def test_publishing_adds_the_report_once_and_replaces_it_when_seeds_are_added(capsys, tmp_path):
     store(make_job([0]))
     store(make_job([0], env="Hall", folder="other"))
     publish(["study", "other", "--project", "paper"])
@@ -472,11 +509,12 @@ def test_publishing_adds_the_report_once_and_replaces_it_when_seeds_are_added(ca
     assert (report.folder / "files" / last["figure/path"]).read_bytes().startswith(b"\x89PNG")
     table = json.loads((report.folder / "files" / last["summary/path"]).read_text())
     assert {row[table["columns"].index("env")] for row in table["data"]} == {"Maze", "Hall"}
-    [artifact] = report.artifacts
-    assert all(Path(entry.local_path).is_file() for entry in artifact.manifest.contents)
+    assert last["summary/_type"] == "table-file"
+    assert not private(tmp_path)
 
 
-def test_publishing_online_twice_sends_each_point_once(server, monkeypatch):
+@pytest.fixture
+def small_report(monkeypatch):
     def write_report(_, out):
         (out / "curves.csv").write_text("env,method,variant,metric,step,mean,se\nMaze,GRU,,return,100,1,\n")
         (out / "summary.csv").write_text("env,variant\nMaze,\n")
@@ -484,12 +522,45 @@ def test_publishing_online_twice_sends_each_point_once(server, monkeypatch):
         return out
 
     monkeypatch.setattr("crax.tracking.publish.write_report", write_report)
+
+
+def test_each_training_has_its_own_run_and_its_own_report(server, small_report):
+    job = store(make_job([0]))
+    publish(["study"])
+    store(make_job([0], folder="teammate"), 7)
+    publish(["teammate"])
+    job.run(0).path.unlink()
+    store(job, 3)
+    publish(["study"])
+    assert sorted(server.steps().values()) == [[100]] * 3 + [WHOLE[:3], WHOLE[:7], WHOLE]
+
+
+def test_a_run_that_was_deleted_in_wandb_is_uploaded_again(server, small_report):
+    job = store(make_job([0]))
+    publish(["study"])
+    for _ in range(2):
+        server.delete(next(run for run, steps in server.steps().items() if steps == WHOLE))
+        publish(["study"])
+        assert sorted(server.steps().values()) == [[100], WHOLE]
+    publish(["study"])
+    assert (server.sent, server.conflicts) == (31, 2 * (1 + client.RETRIES))  # a dead id is remembered
+    assert list(job_whereabouts([job])) == [f"W&B: 1 run is at {server.url}/team/crax"]
+
+
+def test_a_passing_outage_is_not_taken_for_a_deletion(server):
+    server.outages, job = 2, store(make_job([0]))
+    assert not show(job)
+    assert server.steps() == {job.run(0).read()["id"]: WHOLE}
+
+
+def test_publishing_online_twice_sends_each_point_once(server, small_report, tmp_path):
     store(make_job(range(2)))
     for _ in range(2):
         publish(["study"])
     assert any(file.startswith(b"\x89PNG") for file in server.files)
     assert sorted(server.steps().values()) == [[100], WHOLE, WHOLE]
     assert server.sent == 21
+    assert not private(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,12 @@
 
 import os
 import resource
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import wandb
 
@@ -12,26 +15,31 @@ from crax.errors import CraxError
 from crax.runs.store import FAILED, FINISHED, UNFINISHED
 from crax.tracking.destination import AUTO, OFFLINE, ONLINE, Destination
 from crax.tracking.entry import Entry
-from crax.tracking.slot import PRIVATE, Receipt, Slot
+from crax.tracking.slot import Receipt, Slot
 
 TIMEOUT_SECONDS = 30
+MAX_DELETIONS = 20  # that one upload skips over
+RETRIES, FIRST_WAIT_SECONDS = 4, 0.25  # the waits double. The client retries even for a deleted run
 _EXIT_CODES = {FINISHED: 0, FAILED: 1, UNFINISHED: 255}  # the last is the client's own for Ctrl-C
 # Set by an agent or a script above us, these would merge our runs, rewind them or change their config.
 _INHERITED = ("SWEEP_ID", "SWEEP_PARAM_PATH", "LAUNCH", "SERVICE", "RESUME", "RESUME_FROM", "FORK_FROM")
 
 
 @contextmanager
-def connect(destination: Destination, home: Path) -> Iterator[Destination]:
+def connect(destination: Destination) -> Iterator[Destination]:
     """Starts the client. Gives the destination with its mode decided, which takes no network call."""
     for name in _INHERITED:
         os.environ.pop(f"WANDB_{name}", None)
-    private = str(home.absolute() / PRIVATE)
-    os.environ.update(WANDB_ERROR_REPORTING="false", WANDB_CACHE_DIR=private, WANDB_DATA_DIR=private)
+    scratch = TemporaryDirectory(ignore_cleanup_errors=True)
+    os.environ.update(
+        WANDB_ERROR_REPORTING="false", WANDB_CACHE_DIR=scratch.name, WANDB_DATA_DIR=scratch.name
+    )
     if destination.mode != AUTO:
         os.environ["WANDB_MODE"] = destination.mode
     settings = wandb.Settings(
         silent=True,
         console="off",
+        host="",
         symlink=False,
         save_code=False,
         disable_git=True,
@@ -42,6 +50,8 @@ def connect(destination: Destination, home: Path) -> Iterator[Destination]:
         x_disable_stats=True,
         x_disable_machine_info=True,
         x_save_requirements=False,
+        x_graphql_retry_max=RETRIES,
+        x_graphql_retry_wait_min_seconds=FIRST_WAIT_SECONDS,
         init_timeout=TIMEOUT_SECONDS,
         finish_timeout=TIMEOUT_SECONDS,
         finish_timeout_raises=True,
@@ -50,7 +60,7 @@ def connect(destination: Destination, home: Path) -> Iterator[Destination]:
     try:
         yield destination._replace(mode=ONLINE if _can_go_online() else OFFLINE)
     finally:
-        with suppress(ConnectionError):  # wandb-core has died, which each run has reported
+        with scratch, suppress(ConnectionError):  # wandb-core has died, which each run has reported
             wandb.teardown(_EXIT_CODES[UNFINISHED])
 
 
@@ -73,37 +83,65 @@ class Upload:
     """An open W&B run. Online, the client drops the steps that the server has. Offline, it starts anew."""
 
     def __init__(self, slot: Slot, entry: Entry, destination: Destination) -> None:
-        self.slot, self.destination, self.points = slot, destination, 0
-        online = destination.mode == ONLINE
+        self.slot, self.entry, self.destination, self.points = slot, entry, destination, 0
+        self.online, receipt = destination.mode == ONLINE, slot.receipt()
+        self.deletions = receipt.deletions if receipt and receipt.names(entry, destination) else 0
         slot.clear_staging()
         slot.staging.mkdir(parents=True)  # where wandb cannot, it writes to /tmp instead of failing
-        self.run = wandb.init(
-            mode="online" if online else "offline",
-            project=destination.project,
-            entity=destination.entity,
-            dir=slot.staging.absolute(),
-            id=entry.id,
-            name=entry.name,
-            group=entry.group,
-            job_type=entry.job_type,
-            tags=entry.tags,
-            config=entry.config,
-            resume="allow" if online else None,
-            reinit="create_new",
-            settings=wandb.Settings(stop_fn=lambda: None),  # the UI's stop button would end every run
-        )
-        self.url = self.run.project_url if online else None
+        self.run = self._open()
 
     def extend(self, entry: Entry) -> None:
+        self.entry = entry
         for step, row in list(entry.rows.items())[self.points :]:
-            self.run.log(row, step=step, commit=True)
+            self.run.log({key: self._portable(key, step, row[key]) for key in row}, step=step, commit=True)
             self.points += 1
 
-    def finish(self, entry: Entry) -> None:
+    def finish(self) -> None:
+        entry, url = self.entry, self.run.project_url if self.online else None
         self.run.summary.update({"status": entry.status, "error": entry.error})
         self.run.finish(_EXIT_CODES[entry.status])
         # After a refusal the client drops the data and still finishes without an exception.
         if "filestream: fatal error" in Path(self.run.settings.log_internal).read_text():
             raise CraxError("the server refused the run's data")
-        receipt = Receipt(entry.id, entry.status, self.points, *self.destination, self.url)
-        self.slot.fill(Path(self.run.settings.sync_dir), receipt)
+        # Studies get shared. The client's logs hold absolute paths, and online so does its copy of the run.
+        staged = Path(self.run.settings.sync_dir)
+        shutil.rmtree(staged if self.online else staged / "logs", ignore_errors=True)
+        staged.mkdir(exist_ok=True)
+        receipt = Receipt(entry.id, entry.status, self.points, *self.destination, url, self.deletions)
+        self.slot.fill(staged, receipt)
+
+    def _open(self) -> wandb.Run:
+        """The server answers 409 to the id of a deleted run, so the run then takes the next id."""
+        for _ in range(MAX_DELETIONS):
+            try:
+                return self._init()
+            except wandb.Error as error:
+                if "HTTP 409" not in str(error):
+                    raise
+                self.deletions += 1
+        return self._init()
+
+    def _init(self) -> wandb.Run:
+        entry = self.entry
+        return wandb.init(
+            mode="online" if self.online else "offline",
+            project=self.destination.project,
+            entity=self.destination.entity,
+            dir=self.slot.staging.absolute(),
+            id=f"{entry.id[-60:]}-{self.deletions}" if self.deletions else entry.id,
+            name=entry.name,
+            group=entry.group,
+            job_type=entry.job_type,
+            tags=entry.tags,
+            config=entry.config,
+            resume="allow" if self.online else None,
+            reinit="create_new",
+            settings=wandb.Settings(stop_fn=lambda: None),  # the UI's stop button would end every run
+        )
+
+    def _portable(self, key: str, step: int, value: Any) -> Any:
+        """The client would also make a table an artifact, which an offline run finds by its absolute path."""
+        if self.online or not isinstance(value, wandb.Table):
+            return value
+        value.bind_to_run(self.run, key, step)
+        return value.to_json(self.run)

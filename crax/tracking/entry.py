@@ -1,12 +1,13 @@
 """What one W&B run shows, and how a seed's record becomes one."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from crax.runs.store import FINISHED, UNFINISHED, Run
+from crax.metrics import EPISODE_METRICS, EPISODES
+from crax.runs.store import FINISHED, UNFINISHED, Damaged, Run
 
 MAX_TAG = 64
-_SLUG, _HASH = 30, 13  # with a seed of 19 digits, an id has 63 characters
 
 
 @dataclass(frozen=True)
@@ -26,27 +27,29 @@ class Entry:
         return self.status == UNFINISHED and not self.rows
 
 
-def seed_id(run: Run) -> str:
-    job = run.path.parent.name
-    return f"{job[:-_HASH][:_SLUG]}{job[-_HASH:]}_{run.path.stem.removeprefix('seed_')}"
-
-
 def seed_entry(run: Run) -> Entry:
     record = run.read()
+    if not re.fullmatch(r"[\w-]{1,64}", str(record["id"]), re.ASCII):  # it names a folder
+        raise Damaged(f"{run.path} is damaged: its id is not one that crax gives")
     env, method, curve = record["env"], record["method"], record["curve"]
     job = run.path.parent.name  # it ends in a hash of the settings, so variants never share it
     steps = curve.pop("step")
     return Entry(
-        id=seed_id(run),
+        id=record["id"],
         name=f"{env} {method} seed {record['seed']}",
         group=job,
         job_type="train",
         config=record["config"] | {"labels": {"env": env, "method": method}, "versions": record["versions"]},
         rows={
-            step: {name: values[n] for name, values in curve.items() if values[n] is not None}
-            for n, step in enumerate(steps)
+            step: _row({name: values[n] for name, values in curve.items()}) for n, step in enumerate(steps)
         },
         tags=[label[:MAX_TAG] for label in (env, method) if label],
         status=record["status"],
         error=record["error"],
     )
+
+
+def _row(point: dict[str, Any]) -> dict[str, Any]:
+    """Where no episode ended, the metrics of episodes only repeat the last point's."""
+    repeated = EPISODE_METRICS if point.get(EPISODES) == 0 else ()
+    return {name: value for name, value in point.items() if value is not None and name not in repeated}

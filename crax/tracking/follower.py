@@ -31,14 +31,13 @@ def main(asked: str, folder: str, *records: str) -> None:
     from crax.runs.store import Run
     from crax.tracking.client import connect
     from crax.tracking.destination import Destination
-    from crax.tracking.entry import seed_entry
-    from crax.tracking.slot import seed_slot
+    from crax.tracking.slot import read_seed
     from crax.tracking.view import View
 
     runs = [Run(Path(folder, record)) for record in records]
-    with connect(Destination(*json.loads(asked)), seed_slot(runs[0]).home) as destination:
+    with connect(Destination(*json.loads(asked))) as destination:
         report = partial(print, file=sys.stderr, flush=True)
-        view = View({seed_slot(run): partial(seed_entry, run) for run in runs}, destination, report)
+        view = View([partial(read_seed, run) for run in runs], destination, report)
         while not over.is_set():
             view.refresh()
             over.wait(POLL_SECONDS)

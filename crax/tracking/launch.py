@@ -9,8 +9,7 @@ from contextlib import contextmanager, suppress
 from crax.runs.job import Job
 from crax.runs.store import Run
 from crax.tracking.destination import DISABLED, Destination, requested
-from crax.tracking.entry import seed_entry
-from crax.tracking.slot import LOG, seed_slot
+from crax.tracking.slot import LOG, read_seed, wandb_folder
 
 WAIT_SECONDS, WAIT_SECONDS_A_RUN = 30, 0.25
 INTERRUPTED_SECONDS = 5
@@ -32,11 +31,14 @@ def following(job: Job) -> Iterator[None]:
 
 
 def _pending(run: Run, destination: Destination) -> bool:
-    return not run.ended() or seed_slot(run).lacks(seed_entry(run), destination)
+    if not run.ended():
+        return True
+    slot, entry = read_seed(run)
+    return slot.lacks(entry, destination)
 
 
 def _start(runs: list[Run], destination: Destination) -> subprocess.Popen[bytes] | None:
-    home = seed_slot(runs[0]).home
+    home = wandb_folder(runs[0])
     arguments = [json.dumps(destination), str(runs[0].path.parent), *(run.path.name for run in runs)]
     try:
         home.mkdir(exist_ok=True)

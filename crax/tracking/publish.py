@@ -1,19 +1,20 @@
 """Shows stored studies in W&B: a run for each seed, and one for the report."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from crax.errors import require
 from crax.report import write_report
+from crax.runs.job import digest
 from crax.runs.store import find_runs
 from crax.tracking.client import connect
 from crax.tracking.destination import DISABLED, ONLINE, requested
-from crax.tracking.entry import Entry, seed_entry
 from crax.tracking.overview import overview_entry
-from crax.tracking.slot import Slot, seed_slot
+from crax.tracking.slot import Slot, Source, read_seed, wandb_folder
 from crax.tracking.view import View
 from crax.tracking.whereabouts import whereabouts
 
@@ -23,15 +24,17 @@ def publish(folders: Sequence[Path], options: dict[str, str]) -> None:
     runs = find_runs(*folders)
     asked = requested(runs[0].read()["config"]["wandb"] | options)
     require(asked.mode != DISABLED, "WANDB_MODE is disabled. Unset it, or give --mode")
-    home = seed_slot(runs[0]).home
-    sources: dict[Slot, Callable[[], Entry]] = {seed_slot(run): partial(seed_entry, run) for run in runs}
-    with TemporaryDirectory() as scratch, connect(asked, home) as destination:
+    sources: list[Source] = [partial(read_seed, run) for run in runs]
+    with TemporaryDirectory() as scratch, connect(asked) as destination:
         require(asked.mode != ONLINE or destination.mode == ONLINE, "found no W&B key. Run: wandb login")
         title = ", ".join(folder.resolve().name for folder in folders)
         overview = overview_entry(write_report(folders, Path(scratch)), title)
-        sources[Slot(home, "report")] = lambda: overview
+        # Equal numbers from other trainings, such as a teammate's, make another report.
+        contents = " ".join([overview.id, *sorted(run.read()["id"] for run in runs)])
+        overview = replace(overview, id=f"report_{digest(contents.encode())}")
+        sources.append(lambda: (Slot(wandb_folder(runs[0]), "report"), overview))
         view = View(sources, destination, partial(print, "crax-publish:", file=sys.stderr), resend=True)
         view.close()
-    for sentence in whereabouts((slot, source(), asked) for slot, source in sources.items()):
+    for sentence in whereabouts((*source(), asked) for source in sources):
         print(sentence)
     require(not view.errors, "not every run was published")

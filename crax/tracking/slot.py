@@ -6,6 +6,7 @@ writes out of its sight, and the whole run then takes the place of any earlier c
 
 import json
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,7 @@ from filelock import BaseFileLock
 from crax.locks import lock
 from crax.runs.store import UNFINISHED, Run
 from crax.tracking.destination import OFFLINE, ONLINE, Destination
-from crax.tracking.entry import Entry, seed_id
+from crax.tracking.entry import Entry, seed_entry
 
 LOG = "crax.log"
 PRIVATE = ".crax"
@@ -32,10 +33,14 @@ class Receipt(NamedTuple):
     project: str
     entity: str | None
     url: str | None  # of the project
+    deletions: int = 0  # of this run in W&B, each of which has used up an id
+
+    def names(self, entry: Entry, destination: Destination) -> bool:
+        return (self.id, self.project, self.entity) == (entry.id, destination.project, destination.entity)
 
     def covers(self, entry: Entry, destination: Destination) -> bool:
         return (
-            (self.id, self.project, self.entity) == (entry.id, destination.project, destination.entity)
+            self.names(entry, destination)
             and (self.mode == ONLINE or destination.mode != ONLINE)
             and self.points >= len(entry.rows)
             and entry.status in (self.status, UNFINISHED)
@@ -81,6 +86,15 @@ class Slot:
         return self.home / f"{_PREFIXES[mode]}{self.name}"
 
 
-def seed_slot(run: Run) -> Slot:
+Source = Callable[[], tuple[Slot, Entry]]
+
+
+def wandb_folder(run: Run) -> Path:
     jobs = run.path.parent.parent
-    return Slot((jobs.parent if jobs.name == "runs" else jobs) / "wandb", seed_id(run))
+    return (jobs.parent if jobs.name == "runs" else jobs) / "wandb"
+
+
+def read_seed(run: Run) -> tuple[Slot, Entry]:
+    """Each training of a seed has a slot of its own."""
+    entry = seed_entry(run)
+    return Slot(wandb_folder(run), entry.id), entry

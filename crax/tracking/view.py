@@ -1,7 +1,9 @@
 """Keeps W&B runs up to date with their sources."""
 
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
 import filelock
@@ -10,25 +12,26 @@ from crax.runs.store import UNFINISHED, Damaged
 from crax.tracking.client import Upload, room_for_runs
 from crax.tracking.destination import ONLINE, Destination
 from crax.tracking.entry import Entry
-from crax.tracking.slot import Slot
+from crax.tracking.slot import Slot, Source
 
 THREADS = 8  # online, to overlap the waits for the server
+WAIT_SECONDS = 0.5
 MAX_ERRORS = 8  # then the fault is not one run's, and no more are opened
 
 
 class View:
     def __init__(
         self,
-        sources: Mapping[Slot, Callable[[], Entry]],
+        sources: Iterable[Source],
         destination: Destination,
         report: Callable[[str], None],
         resend: bool = False,
     ) -> None:
         """`report` gets each error. With `resend`, the server says what it lacks, and not the receipts."""
-        self.sources, self.destination, self.report = dict(sources), destination, report
+        self.sources, self.destination, self.report = dict.fromkeys(sources), destination, report
         self.resend = resend and destination.mode == ONLINE
-        self.locks = {slot: slot.lock() for slot in sources}
-        self.uploads: dict[Slot, Upload] = {}
+        self.locks: dict[Source, filelock.BaseFileLock] = {}
+        self.uploads: dict[Source, Upload] = {}
         self.room = room_for_runs()
         self.errors = 0
 
@@ -41,41 +44,49 @@ class View:
         """Waits for other commands that hold an ended run, as they may stop before they see its end."""
         self.refresh(last=True)
         while self.sources:
-            with next(iter(self.sources)).lock():
-                pass
+            time.sleep(WAIT_SECONDS)
             self.refresh(last=True)
 
-    def _guard(self, slot: Slot, last: bool) -> None:
+    def _guard(self, source: Source, last: bool) -> None:
+        entry = None
         try:
-            done = self._update(slot, last)
+            with suppress(FileNotFoundError, Damaged):  # training writes it anew
+                slot, entry = source()
+            done = self._update(source, slot, entry, last) if entry else last
         except Exception as error:
             self.errors += 1
-            self.report(f"{slot.name}: {type(error).__name__}: {error}")
+            self.report(f"{entry.name if entry else 'a run'}: {type(error).__name__}: {error}")
             done = True
+            if entry and source in self.locks and self.locks[source].is_locked:
+                slot.clear_staging()
         if done:
-            del self.sources[slot]
-            self.uploads.pop(slot, None)
-        if slot not in self.uploads:
-            self.locks[slot].release()
+            del self.sources[source]
+        if done or source not in self.uploads:
+            self._let_go(source)
 
-    def _update(self, slot: Slot, last: bool) -> bool:
+    def _let_go(self, source: Source) -> None:
+        self.uploads.pop(source, None)
+        if lock := self.locks.pop(source, None):
+            lock.release()
+
+    def _update(self, source: Source, slot: Slot, entry: Entry, last: bool) -> bool:
         """Returns whether this view is done with the run."""
-        try:
-            entry = self.sources[slot]()
-        except (FileNotFoundError, Damaged):  # training writes it anew
-            return last
+        if (upload := self.uploads.get(source)) and upload.slot != slot:  # it is being trained anew
+            upload.finish()
+            self._let_go(source)
         closing = last or entry.status != UNFINISHED
-        if slot not in self.uploads:
+        if source not in self.uploads:
             if entry.blank or self.errors >= MAX_ERRORS or (len(self.uploads) >= self.room and not closing):
                 return closing
+            self.locks[source] = slot.lock()
             try:
-                self.locks[slot].acquire(blocking=False)
+                self.locks[source].acquire(blocking=False)
             except filelock.Timeout:
                 return last and entry.status == UNFINISHED
             if not (self.resend or slot.lacks(entry, self.destination)):
                 return closing
-            self.uploads[slot] = Upload(slot, entry, self.destination)
-        self.uploads[slot].extend(entry)
+            self.uploads[source] = Upload(slot, entry, self.destination)
+        self.uploads[source].extend(entry)
         if closing:
-            self.uploads[slot].finish(entry)
+            self.uploads[source].finish()
         return closing

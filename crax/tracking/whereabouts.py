@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 
 from crax.runs.job import Job
 from crax.tracking.destination import AUTO, DISABLED, OFFLINE, ONLINE, Destination, requested
-from crax.tracking.entry import Entry, seed_entry
-from crax.tracking.slot import LOG, Slot, seed_slot
+from crax.tracking.entry import Entry
+from crax.tracking.slot import LOG, Slot, read_seed
 
 
 def job_whereabouts(jobs: Iterable[Job]) -> Iterator[str]:
     asked = {job.run(seed): requested(job.config["wandb"]) for job in jobs for seed in job.seeds}
     return whereabouts(
-        (seed_slot(run), seed_entry(run), destination)
+        (*read_seed(run), destination)
         for run, destination in asked.items()
         if destination.mode != DISABLED and run.status()
     )
