@@ -10,11 +10,12 @@ from omegaconf import OmegaConf
 
 from crax import load_results
 from crax.cli.help import HELP, help_text
-from crax.cli.train import main
+from crax.cli.train import main, tune
 from crax.config.compose import CONF, compose
 from crax.config.schema import OPTIONS
 
 CHOICES = [(group, path.stem) for group in OPTIONS for path in sorted((CONF / group).glob("*.yaml"))]
+REPLAYING = "aux_topology=raux replay.updates=2"
 FILE = """discount: {discount} values: reward states: {n} actions: 2 observations: 2
 T: * identity O: * uniform
 """
@@ -106,6 +107,16 @@ def test_the_help_and_the_docs_cover_every_option_and_key():
         ("learner.gae_lambda=1.5", "learner.gae_lambda must be from 0 to 1"),
         ("learner.final_entropy_weight=0", "must both be 0 or both be positive"),
         ("lanes=4096 window=64 representation.width=4096", "lanes × window × width must be at most"),
+        ("lanes=512 window=256 aux_topology=raux aux_task.latent=600", "window × latent must be at most"),
+        ("lanes=512 representation=attention representation.memory=900", "memory × head_width must be at"),
+        (f"{REPLAYING} replay.segments=3000 replay.length=200", "replay.length must be at most 262,144"),
+        (
+            f"{REPLAYING} replay.segments=900 representation.width=900",
+            "replay.length × width must be at most",
+        ),
+        ("-m lanes=2,3 --cfg job", "--multirun and --cfg exclude each other"),
+        ("lanes=2,3 --cfg job", "--cfg shows one job, so lanes=2,3 must have one value"),
+        ("--resolve", "--resolve needs --cfg"),
         ("seed=-1", "seed must be an integer from 0 up"),
         ("seed=0,1", "add -m"),
         ("~steps", "cannot be deleted"),
@@ -130,12 +141,57 @@ def test_a_mistake_gets_one_line_and_nothing_is_written(arguments, message, tmp_
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.fixture
+def own_file(tmp_path, monkeypatch):
+    """What `+experiment=mine` reads."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "conf/experiment").mkdir(parents=True)
+    return tmp_path / "conf/experiment/mine.yaml"
+
+
+@pytest.mark.parametrize("header", ["\ufeff# @package _global_", "#\t@package\t_global_"])
+def test_a_file_from_another_editor_loads(own_file, header):
+    own_file.write_bytes(f"{header}\r\nsteps: 700\r\noutput_dir: été\r\n".encode())
+    config = job("+experiment=mine").config
+    assert (config["steps"], config["output_dir"]) == (700, "été")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"steps: 700", "mine.yaml needs '# @package _global_' as its first line"),
+        (b"# Mine.\n# @package _global_\nsteps: 700", "as its first line"),
+        (b"defaults:\n  - override /env: shopping", "as its first line"),
+        (b"# @package\nsteps: 700", "mine.yaml: a header must be like"),
+        ("# @package _global_\n# café".encode("cp1252"), "mine.yaml, line 2: this is not UTF-8"),
+        ("# @package _global_".encode("utf-16"), "mine.yaml, line 1: this is not UTF-8"),
+        (b"# @package _global_\nstpes: 700", "mine.yaml: there is no key 'stpes'. Did you mean 'steps'?"),
+        (b"# @package _global_\nlanes: many", "mine.yaml: lanes: Value 'many'"),
+        (b"# @package _global_\nlanes: [", 'mine.yaml", line'),
+    ],
+)
+def test_a_mistake_in_a_file_is_named_with_the_file(own_file, content, message, monkeypatch):
+    own_file.write_bytes(content)
+    monkeypatch.setattr("sys.argv", ["crax", "+experiment=mine"])
+    with pytest.raises(SystemExit) as stop:
+        main()
+    assert message in stop.value.code and "\n" not in stop.value.code
+
+
+def test_the_tuner_prints_its_config(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["crax-tune", "search.trials=5", "--cfg", "job"])
+    tune()
+    printed = OmegaConf.create(capsys.readouterr().out)
+    assert (printed.search.trials, printed.seed) == (5, list(range(1000, 1008)))
+
+
 def test_a_sweep_skips_what_means_nothing_and_stores_the_rest(tmp_path):
     sweep = "representation=belief,gru", "aux_topology=none,craux", "seed=range(2)"
     done = crax("-m", *sweep, "steps=1234", "workers=1", "output_dir=study", *QUIET, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("skipping") == 1
-    assert done.stderr.count("100%") == 3
+    finished = {line.partition(":")[0] for line in done.stderr.splitlines() if "100%" in line}
+    assert finished == {f"HeavenHell-3 {method}" for method in ("TrueBelief", "GRU", "GRU-CRAux")}
     assert "crax-report study" in done.stdout
 
     frame = load_results(tmp_path / "study")

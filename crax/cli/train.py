@@ -7,7 +7,7 @@ from crax.cli.errors import plain_errors
 from crax.study import signals
 
 # As overrides, so that they also replace those of an experiment, whose seeds and folder are for reporting.
-TUNING = ["seed=range(1000,1008)", "output_dir=multirun_outputs/tuning"]
+TUNING = [f"seed={list(range(1000, 1008))}", "output_dir=multirun_outputs/tuning"]
 
 
 def main() -> None:
@@ -32,12 +32,13 @@ def _start(command: str, config: str) -> None:
             from crax.cli.help import help_text
             from crax.cli.single import single
             from crax.config.compose import CONF, own_conf, use_own_folder
-            from crax.config.mistakes import check_overrides
+            from crax.config.mistakes import check_flags, check_overrides
         check_overrides(sys.argv[1:])
         use_own_folder()
         if {"--help", "-h"} & set(sys.argv):
             print(help_text(sys.argv[1:], config))
         else:
+            check_flags(sys.argv[1:])
             # First, so that a --config-dir of the user's replaces it.
             sys.argv[1:1] = [f"--config-dir={folder}" for folder in own_conf()]
             hydra.main(str(CONF), config, version_base="1.3")(single)()

@@ -1,6 +1,9 @@
 """Refuses a composed config whose values are out of range, or mean nothing together."""
 
+from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
+from itertools import product
+from math import prod
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
@@ -13,6 +16,14 @@ from crax.errors import MeaninglessCombination, require
 
 MAX_SEEDS = 10_000
 MAX_BATCH, MAX_ACTIVATIONS = 2**18, 2**26
+_SIZES = [
+    ("width",),
+    ("latent",),
+    ("memory",),
+    ("memory", "heads"),
+    ("memory", "head_width"),
+    ("heads", "head_width"),
+]
 
 
 def check_seeds(seed: Any) -> list[int]:
@@ -44,9 +55,8 @@ def check_parts(cfg: DictConfig, config: dict[str, Any]) -> None:
     for group in OPTIONS:
         require(isinstance(config[group], dict) and "_target_" in config[group], f"{group} needs a _target_")
     batch, learner, replay = config["lanes"] * config["window"], config["learner"], config["replay"]
-    require(2 <= batch <= MAX_BATCH, f"lanes × window must be from 2 to {MAX_BATCH:,}")
-    widest = max(config[group].get("width", 1) for group in ("representation", "aux_task", "learner"))
-    require(batch * widest <= MAX_ACTIVATIONS, f"lanes × window × width must be at most {MAX_ACTIVATIONS:,}")
+    require(batch >= 2, "lanes × window must be at least 2")
+    _check_batch("lanes × window", batch, config, ("representation", "aux_task", "learner"))
     require(
         (learner.get("entropy_weight") == 0) == (learner.get("final_entropy_weight") == 0),
         "the entropy's weight decays geometrically, so learner.entropy_weight and "
@@ -58,11 +68,24 @@ def check_parts(cfg: DictConfig, config: dict[str, Any]) -> None:
             f"and representation={name_of(config['representation'])} has none"
         )
     if has_task(cfg) and replay["updates"]:
+        batch = replay["segments"] * replay["length"]
+        _check_batch("replay.segments × replay.length", batch, config, ("representation", "aux_task"))
         least = 2 * replay["length"] * config["lanes"]
         require(
             replay["capacity"] >= least,
             f"replay.capacity must be at least 2 × replay.length × lanes = {least:,}",
         )
+
+
+def _check_batch(name: str, steps: int, config: dict[str, Any], groups: Sequence[str]) -> None:
+    """An update holds the activations of all its steps, and each of _SIZES multiplies those of a step."""
+    require(steps <= MAX_BATCH, f"{name} must be at most {MAX_BATCH:,}")
+    for part, keys in product((config[group] for group in groups), _SIZES):
+        if all(isinstance(part.get(key), int) for key in keys):
+            size = steps * prod(part[key] for key in keys)
+            require(
+                size <= MAX_ACTIVATIONS, f"{name} × {' × '.join(keys)} must be at most {MAX_ACTIVATIONS:,}"
+            )
 
 
 def check_problem(cfg: DictConfig, problem: Any) -> None:

@@ -11,7 +11,7 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig, OmegaConf
 
-from crax.config import schema
+from crax.config import schema, yaml_files
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds conf/ inside the package; a checkout holds it beside the package.
@@ -24,6 +24,7 @@ def _by_memory(values: dict[int, float], *, _root_: DictConfig) -> float:
 
 
 schema.register()
+yaml_files.register()
 OmegaConf.register_new_resolver("by_memory", _by_memory)
 
 

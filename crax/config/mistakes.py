@@ -6,6 +6,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from hydra._internal.utils import get_args_parser
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf.errors import (
     ConfigAttributeError,
@@ -34,6 +36,21 @@ def check_overrides(overrides: Sequence[str]) -> None:
             _refuse_hidden(key.lstrip("+"), value.split(","), folders)
 
 
+def check_flags(arguments: Sequence[str]) -> None:
+    """Refuses the combinations of Hydra's own flags that it would answer with a traceback."""
+    flags = get_args_parser().parse_known_args(arguments)[0]
+    modes = ("run", "multirun", "cfg", "info", "shell_completion")
+    given = [f"--{mode.replace('_', '-')}" for mode in modes if getattr(flags, mode)]
+    require(len(given) < 2, f"{' and '.join(given)} exclude each other. Leave one out")
+    require(not flags.resolve or bool(flags.cfg), "--resolve needs --cfg")
+    if flags.cfg or flags.info:
+        for override in OverridesParser.create().parse_overrides(flags.overrides):
+            require(
+                not override.is_sweep_override(),
+                f"{given[0]} shows one job, so {override.input_line} must have one value",
+            )
+
+
 def _refuse_hidden(group: str, options: Sequence[str], folders: Sequence[Path]) -> None:
     """Hydra would pass over a user's option that has a built-in one's name, in silence."""
     for built_in in (path for path in CONF.glob(f"{group}/*.yaml") if path.stem in options):
@@ -51,6 +68,8 @@ def explain(error: BaseException) -> str:
         return f"{group} has no option '{option}'. Choose from: {', '.join(error.options)}"
     if isinstance(error, OverrideParseException):
         return f"cannot read {error.override}. Write key=value, or \"key='value'\" for unusual characters"
+    if match := re.match(r"In '((.*?)(?:/.*)?)': (.*)", str(error)):
+        return _in_file(error, *match.groups())
     cause = error.__cause__ if isinstance(error.__cause__, OmegaConfBaseException) else error
     first_line = str(cause).strip().partition("\n")[0]
     if isinstance(cause, MissingMandatoryValue):
@@ -62,6 +81,14 @@ def explain(error: BaseException) -> str:
     if re.match("Ambiguous value|Sweep parameters", first_line):
         return f"{first_line}. To sweep, add -m"
     return first_line
+
+
+def _in_file(error: BaseException, file: str, group: str, complaint: str) -> str:
+    """Without a header, Hydra puts a file's keys and its defaults below the name of the file's folder."""
+    cause = error.__context__
+    if (isinstance(cause, ConfigKeyError) and cause.full_key == group != file) or f"@{group}." in complaint:
+        return f"{file}.yaml needs '# @package _global_' as its first line"
+    return f"{file}.yaml: {explain(cause) if isinstance(cause, OmegaConfBaseException) else complaint}"
 
 
 def unknown_key(full_key: str, siblings: Sequence[str]) -> str:
