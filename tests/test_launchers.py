@@ -2,10 +2,14 @@
 
 import json
 import os
+import pickle
 import signal
 import subprocess
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
+import cloudpickle
 import pytest
 from helpers import QUIET, job
 from studies import (
@@ -21,6 +25,7 @@ from studies import (
     wait_until,
 )
 
+from crax.cli.train import main
 from crax.runs.store import find_runs
 from crax.study.runner import usable_cores
 
@@ -70,7 +75,9 @@ def test_paths_and_timing_play_no_part_in_where_results_go():
 
 CALLBACK = """
 import json
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 from hydra.experimental.callback import Callback
 
@@ -154,6 +161,58 @@ def test_a_job_that_dies_under_submitit_does_not_hide_the_others():
         "submitting 2 jobs" in output and "1 of 3 jobs failed:\n  HeavenHell-1 GRU-CRAux (seed 1)" in output
     )
     assert [run.status() for run in find_runs("study")] == ["finished", "unfinished", "finished"]
+
+
+@pytest.fixture
+def submit(monkeypatch):
+    """Submits one job to a stand-in for Slurm that runs nothing, and whose accounts go through `states`."""
+    scripts = {
+        "srun": "",
+        "sbatch": "echo Submitted batch job 7",
+        "sacct": 'echo "JobID|State"; echo "7|$(head -1 states)"; sed -i 1d states',
+    }
+    Path("bin").mkdir()
+    for name, script in scripts.items():
+        Path("bin", name).write_text(f"#!/bin/sh\n{script}\n")
+        Path("bin", name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path('bin').resolve()}:{os.environ['PATH']}")
+    hours = SimpleNamespace(time=count(0, 3600).__next__, sleep=lambda _: None)
+    monkeypatch.setattr("submitit.core.core._time", hours)
+
+    def submit(*arguments, states=("FAILED",)):
+        Path("states").write_text("".join(f"{state}\n" for state in states))
+        monkeypatch.setattr("sys.argv", ["crax", "+cluster=slurm", "output_dir=study", *arguments])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code
+
+    return submit
+
+
+def test_a_suspended_job_is_waited_for_and_can_be_requeued(submit):
+    states = ["PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "REQUEUE_HOLD", "CANCELLED by 0"]
+    assert "CANCELLED by 0" in submit(states=states)
+    submitted = pickle.loads(next(Path("study").rglob("*submitted.pkl")).read_bytes())
+    again = pickle.loads(cloudpickle.dumps(submitted.function.checkpoint(*submitted.args)))
+    assert again.args[0][0] == submitted.args[0][0] and again.function.checkpoint
+
+
+@pytest.mark.parametrize(
+    ("arguments", "device"),
+    [
+        (["hydra.launcher.gpus_per_node=1"], "cuda"),
+        (["hydra.launcher.gres=gpu:a100:1"], "cuda"),
+        (["hydra.launcher.gpus_per_node=0"], "auto"),
+        (["hydra.launcher.gpus_per_node=1", "device=cpu"], "cpu"),
+    ],
+)
+def test_a_job_that_asks_for_a_gpu_trains_on_it_though_this_machine_has_none(submit, arguments, device):
+    submit(*arguments)
+    [(sent, _)] = pickle.loads(next(Path("study").rglob("*submitted.pkl")).read_bytes()).args
+    assert sent.config["device"] == device
+    script = next(Path("study").rglob("*submission.sh")).read_text()
+    assert "--cpus-per-task=4" in script and "--requeue" in script
+    assert arguments[0].removeprefix("hydra.launcher.").replace("_", "-") in script
 
 
 def slurm(*words):

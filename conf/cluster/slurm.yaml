@@ -13,7 +13,7 @@ hydra:
     account: null
     cpus_per_task: 4
     mem_gb: 8
-    gpus_per_node: null  # with 1, a job trains all its seeds on the GPU, and needs 2 cores at most
+    gpus_per_node: null  # with 1, device becomes cuda: a job trains all its seeds there, with 2 cores at most
     timeout_min: 120
     max_num_timeout: 20  # how often a job that runs out of time is requeued
     signal_delay_s: 120  # its time to save

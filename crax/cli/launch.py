@@ -19,13 +19,13 @@ from hydra.core import utils
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.core.singleton import Singleton
+from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 from omegaconf import DictConfig, OmegaConf
 
 from crax.errors import Interrupted
 from crax.runs.job import Job
 from crax.study import signals
 from crax.study.runner import Outcome, run_job
-from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 
 POLL_SECONDS = 0.2
 KILL_WAIT_SECONDS = 60  # for what follows Slurm's SIGTERM, by default after 30 s. If nothing does, train on
@@ -82,6 +82,8 @@ def _outcome(job: Job, result: Any) -> Outcome:
 def _submit(cluster: str, call: Callable[..., Any], tasks: Sequence[Task]) -> Sequence[Any]:
     import submitit  # slow to import
 
+    from crax.cli.slurm import Watcher
+
     keys: Any = OmegaConf.to_container(HydraConfig.get().launcher, resolve=True)
     folder, timeouts, _ = keys.pop("submitit_folder"), keys.pop("max_num_timeout", 0), keys.pop("_target_")
     executor = submitit.AutoExecutor(folder, cluster, slurm_max_num_timeout=timeouts)
@@ -92,7 +94,10 @@ def _submit(cluster: str, call: Callable[..., Any], tasks: Sequence[Task]) -> Se
     logs = folder.removesuffix("/%j")
     print(f"crax: submitting {len(tasks)} jobs. Their logs will be in {logs}", file=sys.stderr)
     try:
-        return [job.exception() or job.results()[0] for job in executor.map_array(run, tasks)]
+        submitted, watcher = executor.map_array(run, tasks), Watcher(delay_s=600)
+        for job in submitted:
+            job.watcher = watcher  # local jobs use none
+        return [job.exception() or job.results()[0] for job in submitted]
     except Interrupted:
         print("crax: submitted jobs go on until they end or are cancelled", file=sys.stderr)
         raise

@@ -93,8 +93,20 @@ def _without_hydra(config: DictConfig) -> DictConfig:
 
 def _conditions(sweeper: Any, arguments: list[str]) -> Iterator[Task]:
     for config, _, details in _composed(sweeper, arguments):
+        if config.device == "auto" and _asks_for_gpus(config.hydra.launcher):
+            config.device = "cuda"
         with meaningful():
             yield replace(make_job(_without_hydra(config)), details=details), config
+
+
+def _asks_for_gpus(launcher: DictConfig) -> bool:
+    """In any of Slurm's ways, such as gpus_per_node=1 or gres=gpu:a100:1."""
+    parts = launcher, launcher.get("additional_parameters", {})
+    counts = [part[key] for part in parts for key in part if str(key).startswith("gpus") and part[key]]
+    resources = [
+        text for part in parts for text in str(part.get("gres")).split(",") if text.startswith("gpu")
+    ]
+    return any(str(text).rpartition(":")[2] != "0" for text in counts + resources)
 
 
 def _own_config(job: Job, condition: DictConfig, number: int) -> DictConfig:
