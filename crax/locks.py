@@ -4,16 +4,15 @@ import errno
 import fcntl
 import os
 import sys
+import time
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
 
-from filelock import AcquireReturnProxy, BaseFileLock, FileLock, LeaseCompromise, SoftFileLease, Timeout
+from filelock import BaseFileLock, FileLock, LeaseCompromise, SoftFileLease
 
 LEASE_SECONDS = 60
 _RENEWALS = 12  # in that time
-_waiting: dict[str, BaseFileLock] = {}
 
 
 def lock(path: Path) -> BaseFileLock:
@@ -21,7 +20,7 @@ def lock(path: Path) -> BaseFileLock:
     path = path.absolute()
     if _has_flock(path.parent):
         return FileLock(path, thread_local=False)
-    return _waiting.pop(f"{path}.lease", None) or _Lease(
+    return _Lease(
         f"{path}.lease",
         lease_duration=LEASE_SECONDS,
         heartbeat_interval=LEASE_SECONDS / _RENEWALS,
@@ -45,14 +44,11 @@ def _has_flock(folder: Path) -> bool:
 
 
 class _Lease(SoftFileLease):
-    """A marker that its holder keeps touching. Each waiter times the silence itself, as clocks differ."""
+    """A marker that its holder keeps touching."""
 
-    def acquire(self, *arguments: Any, **keys: Any) -> AcquireReturnProxy:
-        try:
-            return super().acquire(*arguments, **keys)
-        except Timeout:
-            _waiting[self.lock_file] = self  # so that the next attempt goes on counting
-            raise
+    def _marker_unchanged_for(self, marker: os.stat_result) -> float:
+        """filelock counts from a waiter's first look, so each attempt and each seed would start at 0."""
+        return time.time() - marker.st_mtime
 
 
 def _give_way(loss: LeaseCompromise) -> None:

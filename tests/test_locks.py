@@ -4,11 +4,10 @@ import errno
 import os
 import re
 import threading
-from itertools import count
-from types import SimpleNamespace
 
 import pytest
 from filelock import Timeout
+from studies import PATIENCE, wait_until
 
 from crax import locks
 
@@ -20,14 +19,6 @@ def path(request, tmp_path, monkeypatch):
 
     monkeypatch.setattr("fcntl.flock", flock)
     return tmp_path / "locks" / "seed_3"
-
-
-@pytest.fixture
-def clock(monkeypatch):
-    """The waiters' time, which moves only when the test says so."""
-    now = SimpleNamespace(seconds=0)
-    monkeypatch.setattr("time.monotonic", lambda: now.seconds)
-    return now
 
 
 def free(path):
@@ -53,24 +44,27 @@ def test_a_holder_excludes_others_until_it_releases(path):
     assert free(path)
 
 
-def test_a_holder_on_another_node_is_waited_for_only_while_it_renews_its_lease(path, clock):
+def test_a_holder_on_another_node_is_waited_for_only_while_it_renews_its_lease(path, monkeypatch):
     marker = held_on_another_node(path)
-    for renewal in range(5):
-        os.utime(marker, (renewal, renewal))  # that node's clock is decades off
-        clock.seconds += 2 * locks.LEASE_SECONDS
-        assert not free(path)
-    killed = clock.seconds
-    for clock.seconds in count(killed, 2):  # a worker tries again and again, each time with a new lock
-        if free(path) or clock.seconds > killed + 2 * locks.LEASE_SECONDS:
-            break
-    assert clock.seconds == killed + locks.LEASE_SECONDS
+    monkeypatch.setattr("time.time", lambda: 5000.0)
+    for silence, dead in ((0, False), (locks.LEASE_SECONDS - 1, False), (locks.LEASE_SECONDS, True)):
+        os.utime(marker, (5000 - silence, 5000 - silence))
+        assert free(path) == dead
+
+
+def test_a_live_holder_renews_its_lease(path, monkeypatch):
+    monkeypatch.setattr(locks, "_RENEWALS", 6000)
+    with locks.lock(path):
+        [marker] = path.parent.iterdir()
+        os.utime(marker, (0, 0))
+        wait_until(lambda: marker.stat().st_mtime)
 
 
 def test_a_holder_that_has_lost_its_lease_stops(path, monkeypatch, capsys):
     stopped = threading.Event()
-    monkeypatch.setattr(locks, "LEASE_SECONDS", 0.1)
+    monkeypatch.setattr(locks, "_RENEWALS", 6000)
     monkeypatch.setattr("os._exit", lambda _: stopped.set())
     with locks.lock(path):
         next(path.parent.iterdir()).unlink()
-        assert stopped.wait(240)
+        assert stopped.wait(PATIENCE)
     assert "lost its lock" in capsys.readouterr().err
