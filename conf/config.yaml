@@ -27,7 +27,8 @@ replay:  # of the auxiliary task
 
 # These change no number, so changing them never makes a new run.
 output_dir: multirun_outputs/default
-device: auto  # auto, cpu or cuda
+accept_code: null  # the name of other code, or a release, whose stored runs are to count as this code's
+device: auto  # cpu or cuda; auto is the CPU
 fast_paths: true  # false runs the plain torch definitions, with no kernel, call replay or trace
 workers: null  # processes for each job; null is one for each usable core
 seeds_per_job: null  # splits a sweep's seeds into jobs of this size; null keeps them together

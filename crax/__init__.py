@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-_HOMES = {
+HOMES = {
     "train": "crax.api",
     "load_results": "crax.results",
     "load_agent": "crax.loading",
@@ -13,11 +13,11 @@ _HOMES = {
     "Task": "crax.aux_tasks.plain",
     "Learner": "crax.learners.plain",
 }
-__all__ = list(_HOMES)
+__all__ = list(HOMES)
 
 
 def __getattr__(name: str) -> Any:
     # On demand, so that `crax --help` does not wait for torch and pandas.
-    if name not in _HOMES:
+    if name not in HOMES:
         raise AttributeError(f"module 'crax' has no attribute '{name}'")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(HOMES[name]), name)

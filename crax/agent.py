@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from crax.envs.base import Environment
 from crax.errors import require
+from crax.evaluation import play
 from crax.measures.yardstick import Yardstick, as_untrained, obstacle
 from crax.metrics import EPISODE_METRICS
-from crax.ops.categorical import sample
+from crax.ops.categorical import most_likely, sample
 from crax.population import Population
 from crax.rollout import Rollout, encode
 from crax.topologies import Topology
@@ -35,6 +36,7 @@ class Agent:
         make_untrained: Callable[[], Topology],
     ) -> None:
         self.topology, self.learner = topology, learner
+        self._actor: Any = learner.actor
         self._make_env, self._env = make_env, make_env(Population([0], lanes=1))
         self._encoders, self._make_untrained = topology.encoders, make_untrained
         self.reset(seed=0)
@@ -56,11 +58,11 @@ class Agent:
         token, first = self._env.token(self._action, observation), torch.tensor([[self._action is None]])
         before, self._memories = self._memories, [encoder.blank(1) for encoder in self._encoders]
         action = torch.zeros(1, 1, dtype=torch.long)
-        sample(
-            self._actor(greedy)(*encode(self._encoders, before, token, first, self._memories)),
-            self._stream,
-            action,
-        )
+        logits = self._actor(*encode(self._encoders, before, token, first, self._memories))
+        if greedy:
+            most_likely(logits, action)
+        else:
+            sample(logits, self._stream, action)
         self._action = int(action)
         return self._env.decode(self._action)
 
@@ -71,17 +73,16 @@ class Agent:
         """
         require(episodes >= 1, f"episodes must be at least 1, not {episodes}")
         lanes = min(episodes, MAX_LANES)
-        rollout = self.rollout(lanes, WINDOW, greedy, seed)
-        totals = np.zeros((episodes, len(EPISODE_METRICS)))
+        rows = np.zeros((episodes, len(EPISODE_METRICS)))
         playing = np.arange(lanes)  # the episode in each lane
-        while (playing < episodes).any():
-            window = rollout.collect()
-            for reward, done in zip(window.reward[0].numpy(), window.done[0].numpy(), strict=True):
-                rows, reward = playing[playing < episodes], reward[playing < episodes]
-                weight = rollout.env.spec.discount ** totals[rows, -1]
-                totals[rows] += np.column_stack([reward, weight * reward, np.ones(len(rows))])
-                playing += lanes * done
-        return pd.DataFrame(totals, columns=list(EPISODE_METRICS)).astype({"episode_length": int})
+        for _, done, totals in play(self.rollout(lanes, WINDOW, greedy, seed)):
+            for ended, own in zip(done[0], totals[0], strict=True):
+                wanted = ended & (playing < episodes)
+                rows[playing[wanted]] = own[wanted]
+                playing += lanes * ended
+            if (playing >= episodes).all():
+                break
+        return pd.DataFrame(rows, columns=list(EPISODE_METRICS)).astype({"episode_length": int})
 
     def measure(self) -> pd.Series:
         """How far its φ behaves like the belief: what training logs of that, under the same names."""
@@ -98,13 +99,4 @@ class Agent:
 
     def rollout(self, lanes: int, length: int, greedy: bool = False, seed: int = 0) -> Rollout:
         population = Population([seed], lanes)
-        return Rollout(population, self._make_env(population), self._encoders, self._actor(greedy), length)
-
-    def _actor(self, greedy: bool) -> Callable[..., Tensor]:
-        actor: Any = self.learner.actor
-
-        def best(*features: Any) -> Tensor:
-            logits = actor(*features)
-            return torch.full_like(logits, -torch.inf).scatter_(-1, logits.argmax(-1, keepdim=True), 0)
-
-        return best if greedy else actor
+        return Rollout(population, self._make_env(population), self._encoders, self._actor, length, greedy)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from crax.losses import Losses
-from crax.metrics import EPISODE_METRICS
+from crax.metrics import EPISODE_METRICS, EPISODES
 from crax.ops.kernel import Kernel
 from crax.window import Window
 
@@ -54,6 +54,7 @@ class Curves:
         columns = np.where(np.isnan(means), None, means).T.tolist()  # type: ignore[call-overload]
         return {
             "step": self.steps[:count].tolist(),
+            EPISODES: self.episodes[n, :count, -1].astype(int).tolist(),
             **dict(zip([*EPISODE_METRICS, *self.names], columns, strict=True)),
         }
 
@@ -62,6 +63,11 @@ class Curves:
         sums = self.episodes.sum(axis=0)
         seen = np.flatnonzero(sums[:, -1])
         return float(sums[seen[-1], 0] / sums[seen[-1], -1]) if len(seen) else None
+
+    def recent_lengths(self) -> np.ndarray:
+        """The longest mean length of episodes at any point in the later half of training, or 0: [seeds]."""
+        later = self.episodes[:, POINTS // 2 :]
+        return (later[..., -2] / later[..., -1].clip(min=1)).max(axis=1)
 
     def state(self) -> dict[str, np.ndarray]:
         """Each [seeds, ...]."""
@@ -73,6 +79,12 @@ class Curves:
     def load(self, state: dict[str, np.ndarray]) -> None:
         self.ongoing, self.episodes, self.losses = state["ongoing"], state["episodes"], state["losses"]
         self.diverged, self.names = state["diverged"], state["names"][0].tolist()
+
+
+def sparse_column(points: np.ndarray, values: np.ndarray, count: int) -> list[float | None]:
+    """The first `count` points of a metric that is known only at some."""
+    known = {at: float(value) for at, value in zip(points, values, strict=True) if np.isfinite(value)}
+    return list(map(known.get, range(count)))
 
 
 def _means(sums: np.ndarray) -> np.ndarray:

@@ -11,13 +11,18 @@ from crax.agent import Agent
 from crax.config.build import build_env, build_networks
 from crax.config.components import load_problem
 from crax.config.compose import use_own_folder
-from crax.config.job import built_in
+from crax.config.job import built_in, identify_problem
 from crax.config.schema import OPTIONS
 from crax.errors import CraxError, require
+from crax.evaluation import examples
 from crax.learners.base import ActorCritic
+from crax.ops.sparse import Sparse
 from crax.population import Population
 from crax.results import CONDITION, read_runs
-from crax.runs.job import digest
+from crax.runs.code import files_of, is_crax, is_unchanged, modules_of
+from crax.runs.migration import edited_files
+from crax.runs.paths import restore
+from crax.runs.settings import ENV_DIGESTS
 from crax.runs.store import FINISHED, MODEL_COPY, Run, find_runs, load_arrays
 from crax.topologies import Topology
 
@@ -30,10 +35,12 @@ def load_agent(
     variant: str | None = None,
     seed: int | None = None,
     trust_code: bool = False,
+    allow_changes: bool = False,
 ) -> Agent:
     """The agent of a run's `seed_N.json`, or of the one run in a folder that has these labels.
 
     A run with your own component or Gymnasium module needs `trust_code`, which lets it be imported.
+    One whose problem or networks have changed since it was trained needs `allow_changes`.
     """
     path = Path(path).expanduser()
     labels = {"env": env, "method": method, "variant": variant, "seed": seed}
@@ -44,7 +51,18 @@ def load_agent(
     if trust_code:
         use_own_folder()
 
-    make_env = partial(build_env, config, load_problem(config["env"]))
+    require(not (fault := run.agent_fault()), f"{fault}. Run its command again to train it anew")
+    problem = load_problem(config["env"])
+
+    def refuse(changed: list[str]) -> None:
+        require(
+            allow_changes or not changed,
+            f"{', '.join(changed)} changed after {run.path} was trained. "
+            "To load it all the same, pass allow_changes=True",
+        )
+
+    refuse(_edited(record, config, problem))
+    make_env = partial(build_env, config, problem)
     spec = make_env(Population([0], lanes=1)).spec
 
     def networks() -> tuple[Topology, ActorCritic]:
@@ -52,11 +70,36 @@ def load_agent(
 
     topology, learner = networks()
     state = {key: torch.from_numpy(value[None]) for key, value in load_arrays(run.agent).items()}
+    example = {key.removeprefix("example."): state.pop(key) for key in [*state] if key.startswith("example.")}
     try:
         torch.nn.ModuleDict({"topology": topology, "learner": learner}).load_state_dict(state)
     except RuntimeError as error:
         raise CraxError(f"{run.agent} does not fit the networks that its settings describe") from error
-    return Agent(make_env, topology.eval(), learner.eval(), lambda: networks()[0])
+    agent = Agent(make_env, topology.eval(), learner.eval(), lambda: networks()[0])
+    if example and not all(is_unchanged(*item) for item in record["modules"]["training"].items()):
+        now = examples(topology.encoders, learner.actor, Sparse(example["index"], example["value"]))
+        same = torch.allclose(now["logits"].softmax(-1), example["logits"].softmax(-1), atol=0.01)
+        refuse([] if same else ["the code of its encoder or actor"])
+    return agent
+
+
+def _edited(record: dict[str, Any], config: dict[str, Any], problem: Any) -> list[str]:
+    """What is not as it was in training, of the problem and of the user's modules."""
+    then = record["settings"]["env"]
+    now, of_problem = identify_problem(then | {"path": ""}, config["env"], problem)
+    modules = {name: own for name, own in record["modules"]["training"].items() if not is_crax(name)}
+    edited = [f"the module {name}" for name, before in modules.items() if not is_unchanged(name, before)]
+    for group in record["settings"].keys() & OPTIONS.keys():
+        own = of_problem if group == "env" else modules_of([config[group]["_target_"]])
+        paths = (
+            (config[group].get("path"), config[group].get("kwargs", {}).get("path")) if group == "env" else ()
+        )
+        files = [*files_of(name for name in own if not is_crax(name)), *map(Path, filter(None, paths))]
+        edited += [f"a file of its {group}"] * edited_files(record, group, files)
+    known = ENV_DIGESTS if "files" not in record else ["model"]
+    if not edited and any(then[name] != now.get(name) for name in known if name in then):
+        edited.append(f"the problem {record['env']}")
+    return edited
 
 
 def _choose(folder: Path, labels: dict[str, Any]) -> Run:
@@ -73,7 +116,7 @@ def _choose(folder: Path, labels: dict[str, Any]) -> Run:
 
 def _config(run: Run, record: dict[str, Any], trust_code: bool) -> dict[str, Any]:
     """The stored config, with each built-in `_target_` looked up by its name instead of being believed."""
-    config, settings = record["config"], record["settings"]
+    config, settings = restore(record["config"]), record["settings"]
     foreign = []
     for group in OPTIONS:
         if "_target_" in settings.get(group, {}):
@@ -91,10 +134,6 @@ def _config(run: Run, record: dict[str, Any], trust_code: bool) -> dict[str, Any
         f"{run.path} needs to import {', '.join(foreign)}. "
         "To allow that, pass trust_code=True, or --trust-code to crax-report",
     )
-    if "sha256" in settings["env"]:
-        config["env"]["path"] = str(copy := run.path.parent / MODEL_COPY)
-        require(
-            digest(copy.read_bytes()) == settings["env"]["sha256"],
-            f"{copy} is not the file that was trained on",
-        )
+    if settings["env"].get("name") == "pomdp_file":
+        config["env"]["path"] = str(run.path.parent / MODEL_COPY)
     return config

@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from crax.errors import CraxError, require
-from crax.metrics import EPISODE_METRICS, is_measure
+from crax.metrics import EPISODE_METRICS, EPISODES, EVALUATION_METRICS, is_measure
 
 Losses = dict[str, Tensor]  # each [seeds]
 
@@ -16,7 +16,7 @@ def named_losses(result: Tensor | Losses, main: str, owner: nn.Module) -> Losses
         f"{type(owner).__name__}.forward must return one number as a tensor, or a dict of them with '{main}'",
     )
     for name in losses:
-        reserved = name in (*EPISODE_METRICS, "step") or is_measure(name)
+        reserved = name in (*EPISODE_METRICS, *EVALUATION_METRICS, EPISODES, "step") or is_measure(name)
         require(not reserved, f"{type(owner).__name__} logs '{name}', which crax uses. Choose another name")
     return losses
 

@@ -16,8 +16,9 @@ PerSeed = float | Sequence[float]
 class Population:
     """Makes the tensors of a group of independent runs, on one device."""
 
-    def __init__(self, seeds: Sequence[int], lanes: int, device: str = "cpu") -> None:
-        self.seeds = list(seeds)
+    def __init__(self, seeds: Sequence[int], lanes: int, device: str = "cpu", role: str = "") -> None:
+        """Populations of the same seeds share no random stream if their roles differ."""
+        self.seeds, self.role = list(seeds), role
         self.lanes = lanes  # copies of the environment for each seed
         self.device = torch.device(device)
         self._weights = self.stream("weights")
@@ -25,9 +26,8 @@ class Population:
 
     def stream(self, purpose: str) -> Tensor:
         """A random stream for `ops.random`, which depends on nothing but its seed and purpose: [seeds]."""
-        sequences = (
-            np.random.SeedSequence(seed, spawn_key=[zlib.crc32(purpose.encode())]) for seed in self.seeds
-        )
+        key = [zlib.crc32((self.role + purpose).encode())]
+        sequences = (np.random.SeedSequence(seed, spawn_key=key) for seed in self.seeds)
         return self.tensor(np.concatenate([s.generate_state(1, np.uint64) for s in sequences]).view(np.int64))
 
     def parameter(self, *shape: int, std: float = 0.0) -> nn.Parameter:

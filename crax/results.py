@@ -1,8 +1,7 @@
 """Stored runs as one tidy table."""
 
-import os
+from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,15 +9,15 @@ import pandas as pd
 
 from crax.errors import require
 from crax.metrics import EPISODE_METRICS
-from crax.runs.settings import Settings, with_neutral
-from crax.runs.store import FAILED, FINISHED, UNFINISHED, Arrays, Damaged, Run, find_runs
+from crax.runs.currency import Disk
+from crax.runs.store import FAILED, FINISHED, UNFINISHED, Arrays, Damaged, Folders, Run, find_runs
 from crax.variants import tell_apart
 
 CONDITION = ["env", "method", "variant"]
 _LABELS = [*CONDITION, "seed", "status"]
 
 
-def load_results(*folders: str | os.PathLike[str]) -> pd.DataFrame:
+def load_results(*folders: Folders) -> pd.DataFrame:
     """A row for each run and logging point, from one or more output folders.
 
     Its columns are env, method, variant, seed, status, step, and one for each logged metric.
@@ -30,21 +29,28 @@ def read_runs(runs: Sequence[Run]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A row for each run, even one with no point yet, and a row for each point.
 
     The first has env, method, variant, seed, status, error, steps (planned), reached, settings, folder,
-    and problem: env, followed by its settings where different environments share that label.
+    tuning (it took part in a search), current (the code on disk made it; None if that is unknown), and
+    problem: env, followed by its settings where different environments share that label.
     """
     require(bool(runs), "name at least one folder of results")
-    rows, curves = [], []
-    settings: dict[Path, Settings] = {}
+    rows, curves, records = [], [], defaultdict(list)
     for run in runs:
-        row, curve = _read(run)
-        own = settings.setdefault(row["folder"], row["settings"])
-        require(own == row["settings"], f"{run.path} has other settings than the runs beside it")
-        rows.append(row)
+        record, curve = _read(run)
+        records[run.key].append(record)
+        first = records[run.key][0]
+        require(
+            first["settings"] == record["settings"], f"{run.path} has other settings than the runs beside it"
+        )
+        row = {name: record[name] for name in ("seed", "status", "error", "settings", "began", "tuning")}
+        row |= {"env": first["env"], "method": first["method"]}  # a copy may have had other labels
+        row |= {"steps": record["settings"]["steps"], "reached": int(curve["step"].max(initial=0))}
+        rows.append(row | {"key": run.key, "folder": run.path.parent})
         curves.append(curve)
 
-    complete = {folder: with_neutral(own) for folder, own in settings.items()}
-    table = pd.DataFrame([row | {"settings": complete[row["folder"]]} for row in rows])
-    table = table.join(tell_apart(table.drop_duplicates("folder").set_index("folder")), on="folder")
+    disk = Disk()
+    currency = pd.DataFrame(map(disk.currency, records.values()), list(records), dtype=object)
+    table = pd.DataFrame(rows).join(currency, on="key")
+    table = table.join(tell_apart(table))
     if twins := [str(runs[n].path) for n in table.index[table.duplicated([*CONDITION, "seed"], keep=False)]]:
         raise Damaged(f"some of these are copies of one run under different names: {', '.join(twins)}")
     table = table.sort_values([*CONDITION, "seed"])
@@ -69,6 +75,7 @@ def _read(run: Run) -> tuple[dict[str, Any], Arrays]:
         kinds = map(type, [*map(record.get, ("env", "method", "seed")), settings["steps"], settings["env"]])
         sound = (
             list(kinds) == [str, str, int, int, dict]
+            and "code" in settings
             and record["status"] in (UNFINISHED, FINISHED, FAILED)
             and all(values.shape == (len(steps),) and not np.isinf(values).any() for values in curve.values())
             and (np.diff(steps, prepend=0) > 0).all()
@@ -78,7 +85,5 @@ def _read(run: Run) -> tuple[dict[str, Any], Arrays]:
         sound = False
     if not sound:
         raise Damaged(f"{run.path} is damaged. Delete it, and run its command again to train it anew")
-    row = {key: record[key] for key in ("env", "method", "seed", "status", "error", "settings")}
-    row |= {"steps": settings["steps"], "reached": int(steps.max(initial=0)), "folder": run.path.parent}
-    row |= {"current": None, "tuning": False}
-    return row, curve
+    del record["curve"]
+    return record, curve

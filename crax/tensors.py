@@ -1,6 +1,7 @@
 """Tuples and lists of tensors, nested to any depth."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import count
 from typing import Any, TypeVar
 
@@ -22,3 +23,14 @@ def register(module: nn.Module, name: str, tensors: Any) -> None:
     """Puts the tensors in the module's `state_dict`, and so in its checkpoints."""
     numbers = count()
     map_tensors(lambda tensor: module.register_buffer(f"{name}_{next(numbers)}", tensor), tensors)
+
+
+@contextmanager
+def unchanged(module: nn.Module) -> Iterator[None]:
+    """In eval mode, and with its buffers put back afterwards. A user's module may keep statistics."""
+    saved, training = [buffer.clone() for buffer in module.buffers()], module.training
+    module.eval()
+    yield
+    for buffer, before in zip(module.buffers(), saved, strict=True):
+        buffer.copy_(before)
+    module.train(training)

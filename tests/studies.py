@@ -19,7 +19,7 @@ import torch
 from helpers import CRAX, METHODS, QUIET, REPLAY, SMALL, job
 
 from crax.runs.store import find_runs, load_arrays
-from crax.study.runner import announce
+from crax.study.announce import announce
 from crax.study.worker import Worker
 
 UPDATES = 200

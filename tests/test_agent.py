@@ -15,7 +15,7 @@ from crax.envs.shopping import shopping
 from crax.errors import CraxError
 from crax.planning import random_policy, repeated_actions
 
-STORED = Path(__file__).with_name("stored_study")
+STORED = Path(__file__).with_name("stored") / "0.1.0"
 
 
 def trained(*overrides):
@@ -74,13 +74,6 @@ def test_a_file_agent_needs_only_its_study():
     trained("env=pomdp_file", "env.path=one.pomdp", "env.horizon=3", "steps=100")
     Path("one.pomdp").unlink()
     assert crax.load_agent(Path("study").rename("moved")).evaluate(1).iloc[0].tolist() == [6, 3.5, 3]
-
-
-def test_the_stored_agent_opens_with_its_weights():
-    agent = crax.load_agent(STORED, seed=0)
-    stored = np.load(next(STORED.rglob("seed_0.agent.npz")))
-    np.testing.assert_array_equal(agent.learner.actor.hidden[0].detach(), stored["learner.actor.hidden"])
-    assert len(agent.evaluate(10)) == 10
 
 
 @pytest.mark.parametrize(

@@ -143,11 +143,11 @@ def test_the_tutorial():
         assert Path("study/report/index.html").read_text().count('"episode":') == 2
     assert done.stderr.count("1 of 1 runs have already ended") == 2
 
-    write("reward_task.py", Path("reward_task.py").read_text() + "# edited")
+    write("reward_task.py", Path("reward_task.py").read_text() + "edited = 1")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("sys.path", [*sys.path])
         edited = page_data(analyse([Path("study")]), trust_code=True)["conditions"][1]
-    assert edited["agent"] == {"absent": "Its aux_task has been edited since."}
+    assert "the module reward_task changed after" in edited["agent"]["absent"]
 
 
 def test_own_files_beat_tuned_values_and_are_never_passed_over():

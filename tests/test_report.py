@@ -1,7 +1,8 @@
-import hashlib
 import subprocess
 import sys
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from test_results import HEAVEN_HELL
 from test_results import store as store_run
 
 from crax.cli.report import main
+from crax.envs.pomdp_file import pomdp_file
 from crax.report import analyse, figures, optima, tables, wording, write_report
 from crax.report.statistics import interquartile_mean, probability_of_beating
 from crax.runs.store import MODEL_COPY
@@ -24,10 +26,16 @@ T: * identity O: * uniform R: 0:*:*:* {} R: 1:*:*:* -5"""
 store = partial(store_run, env={"name": "unknown", "horizon": 100})
 
 
+def steady_digest(text):
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(text)
+        return pomdp_file(file.name).digest
+
+
 def store_on_file(folder, values, seed=0, *, reward=5, horizon=2, **keys):
     """By default the optimum is 7.5, and the target 6.75."""
     text = STEADY.format(reward).encode()
-    env = {"name": "pomdp_file", "horizon": horizon, "sha256": hashlib.sha256(text).hexdigest()[:16]}
+    env = {"name": "pomdp_file", "horizon": horizon, "model": steady_digest(text)}
     copy = store(folder, values, seed, env=env, **keys).path.with_name(MODEL_COPY)
     copy.write_bytes(text)
     return copy

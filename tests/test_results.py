@@ -7,11 +7,14 @@ import pytest
 import crax
 from crax.errors import CraxError
 from crax.results import read_runs
+from crax.runs.code import name_of_code
 from crax.runs.job import Job
+from crax.runs.record import new_record
 from crax.runs.store import find_runs
 from crax.scores import final_scores
 from crax.variants import unequal_settings
 
+CODE = name_of_code({})
 HEAVEN_HELL = {"name": "heaven_hell", "size": 3, "horizon": 100}
 
 
@@ -19,15 +22,16 @@ def store(
     folder, values, seed=0, *, method="GRU", label="Maze", status="finished", points=None, logs=(), **settings
 ):
     """A run with a point every 10 steps. `values` are its discounted returns, and half its returns."""
-    settings = {"env": {"name": "gymnasium"}, "steps": 10 * (points or len(values))} | settings
-    job = Job(label, method, [seed], settings | {"representation": {"label": method}}, {"output_dir": folder})
+    settings = {"env": {"name": "gymnasium"}, "steps": 10 * (points or len(values)), "code": CODE} | settings
+    settings |= {"representation": {"name": f"{label} {method}"}}
+    config = {"output_dir": str(folder), "env": {"path": "absent.pomdp"}}
+    job = Job(label, method, [seed], settings, config, {"training": {}, "problem": {}})
     curve = {"step": list(range(10, 10 * len(values) + 1, 10))}
     if values:
         curve |= {"return": [v and 2 * v for v in values], "discounted_return": values, **dict(logs)}
     job.folder.mkdir(parents=True, exist_ok=True)
-    record = {"env": label, "method": method, "seed": seed, "status": status, "settings": job.settings}
     error = "diverged" if status == "failed" else None
-    job.run(seed).write(record | {"error": error, "config": {}, "versions": {}, "curve": curve})
+    job.run(seed).write(new_record(job, seed) | {"status": status, "error": error, "curve": curve})
     return job.run(seed)
 
 
@@ -123,5 +127,27 @@ def test_a_damaged_record_is_named(tmp_path, damage):
 def test_a_renamed_copy_of_a_folder_is_not_counted_as_more_seeds(tmp_path):
     folder = store(tmp_path, [1]).path.parent
     shutil.copytree(folder, folder.with_name(f"old-{folder.name}"))
-    with pytest.raises(CraxError, match=r"copies of one run.*old-Maze"):
+    assert len(crax.load_results(tmp_path)) == 1
+
+
+@pytest.mark.parametrize("link", ["runs", "job", "renamed job"])
+def test_linked_folders_are_read_once(tmp_path, link):
+    study, far = tmp_path / "study", store(tmp_path / "disk", [2], method="React-1").path.parent
+    if link == "runs":
+        store(study / "more", [1])
+        (study / "runs").symlink_to(far.parent)
+    else:
+        store(study, [1])
+        (study / "runs" / (far.name if link == "job" else "best")).symlink_to(far)
+    (study / "loop").symlink_to(study)
+    (study / "again").symlink_to(far)
+    (study / "stray").symlink_to(tmp_path / "nowhere")
+    assert crax.load_results(study)["method"].tolist() == ["GRU", "React-1"]
+    assert crax.load_results([study, str(tmp_path / "disk")])["method"].tolist() == ["GRU", "React-1"]
+
+
+def test_a_link_to_runs_that_are_gone_is_named(tmp_path):
+    folder = store(tmp_path, [1]).path.parent
+    folder.with_name("Maze_LSTM_0123456789ab").symlink_to(tmp_path / "unmounted")
+    with pytest.raises(CraxError, match=r"cannot read .*Maze_LSTM_0123456789ab: No such file"):
         crax.load_results(tmp_path)

@@ -24,7 +24,7 @@ from studies import (
 
 from crax.errors import CraxError
 from crax.runs.store import find_runs
-from crax.study.runner import announce
+from crax.study.announce import announce
 
 COIN = """discount: 0.9
 values: reward
@@ -90,6 +90,7 @@ def test_more_seeds_train_only_the_new_ones():
             True,
         ),
         ("replay.updates=0", "replay.updates=0 replay.capacity=999", True),
+        ("", "representation.label=Mine learner.name=mine fast_paths=false", True),
         ("", "optimizer.aux_lr=0.123", False),
         ("", "replay.segments=1", False),
         ("", "env.horizon=13", False),
@@ -98,7 +99,7 @@ def test_more_seeds_train_only_the_new_ones():
     ],
 )
 def test_what_makes_a_new_run(one, other, same):
-    assert (job(*TINY, *one.split()).name == job(*TINY, *other.split()).name) == same
+    assert (job(*TINY, *one.split()).key == job(*TINY, *other.split()).key) == same
 
 
 def test_a_pomdp_file_counts_by_its_content(monkeypatch):
@@ -122,7 +123,7 @@ def test_the_copy_of_a_pomdp_file_is_always_the_one_that_named_the_run():
     announce(study)
     assert study.model.read_text() == COIN
     study.model.unlink()
-    Path("coin.pomdp").write_text(COIN + "\n")
+    Path("coin.pomdp").write_text(COIN.replace("* 1", "* 2"))
     with pytest.raises(CraxError, match=r"coin\.pomdp has changed"):
         announce(study)
 
@@ -156,12 +157,12 @@ def test_edits_during_a_sweep_never_reach_its_runs():
     command = Command("-m", *study, "learner=own", targets, *sweep)
     command.wait_for_training([0])
     Path("coin.pomdp").write_text(COIN.replace("* 1", "* -1"))
-    Path("second.py").write_text("from own_learner import Watched  # edited\n")
+    Path("second.py").write_text("from own_learner import Watched\nedited = 1\n")
     Path("conf/learner/own.yaml").write_text("not: [yaml")
     Path("slow").unlink()
 
     output = command.end(1)
-    assert "1 of 3 jobs failed" in output and "second.py has changed since this command began" in output
+    assert "1 of 3 jobs failed" in output and "second has changed since this command began" in output
     records = [run.read() for run in find_runs("study")]
     assert sorted(record["status"] for record in records) == ["finished", "finished", "unfinished"]
     assert all(record["curve"]["return"][-1] > 0 for record in records if record["status"] == "finished")

@@ -16,7 +16,7 @@ from crax.config.schema import OPTIONS
 from crax.runs.record import make_record
 from crax.runs.settings import flatten
 from crax.runs.store import find_runs
-from crax.study.runner import announce
+from crax.study.announce import announce
 from crax.tuning import halving, trials
 from crax.tuning.space import points
 

@@ -1,7 +1,6 @@
 """Names the runs that a composed config stands for. Quick: it imports no torch."""
 
 import json
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,14 +11,19 @@ from crax.config.checks import check_keys, check_parts, check_problem, check_see
 from crax.config.components import load_problem, name_of
 from crax.config.compose import CONF
 from crax.config.schema import OPTIONS
-from crax.config.sources import target_files, with_imports
-from crax.runs.job import Job, digest
-from crax.runs.settings import Settings, without_neutral
+from crax.envs.pomdp import POMDP
+from crax.fingerprint import digest
+from crax.runs.code import TRAINING, Modules, is_crax, modules_of, modules_of_target, name_of_code
+from crax.runs.job import Job
+from crax.runs.other_code import accepting
+from crax.runs.paths import hide
+from crax.runs.settings import Settings
 
 # Keys that change no number of a run. The seed has its own place in a run's name.
 OPERATIONAL = (
     "seed",
     "output_dir",
+    "accept_code",
     "device",
     "fast_paths",
     "workers",
@@ -29,8 +33,6 @@ OPERATIONAL = (
     "wandb",
 )
 
-Sources = dict[Path, str]  # the user's files, and their digests
-
 
 def make_job(cfg: DictConfig) -> Job:
     config: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
@@ -38,12 +40,20 @@ def make_job(cfg: DictConfig) -> Job:
     config["steps"] = int(config["steps"])  # users write 2e6
     seeds = check_seeds(config["seed"])
     check_parts(cfg, config)
-    sources: Sources = {}
-    settings = _settings(config, has_task(cfg), sources)
+    settings = _chosen(config, has_task(cfg))
+    training = modules_of([TRAINING])
+    for group in settings.keys() & OPTIONS.keys() - {"env"}:
+        training |= modules_of_target(config[group]["_target_"])
     problem = load_problem(config["env"])
     check_problem(cfg, problem)
-    _add_files(settings["env"], config["env"], problem, sources)
-    return Job(problem.name, _method(config, settings), seeds, settings, config, sources)
+    settings["env"], own = identify_problem(settings["env"], config["env"], problem)
+    if not isinstance(problem, POMDP):  # that is known by its tables, whichever code made them
+        training |= own
+    settings["code"] = name_of_code(training)
+    modules = {"training": training, "problem": own}
+    job = Job(problem.name, _method(config, settings), seeds, hide(settings), config, modules)
+    names = config["accept_code"]
+    return accepting(job, list(map(str, names if isinstance(names, list) else [names]))) if names else job
 
 
 def _method(config: dict[str, Any], settings: Settings) -> str:
@@ -51,17 +61,12 @@ def _method(config: dict[str, Any], settings: Settings) -> str:
     labels = [
         config[group].get("label", name_of(config[group])) for group in ("representation", "aux_topology")
     ]
-    labels += [settings.get(group, {}).get("label") for group in ("aux_task", "learner")]
+    labels += [config[group].get("label") for group in ("aux_task", "learner") if group in settings]
     return "-".join(filter(None, labels))
 
 
-def _settings(config: dict[str, Any], with_task: bool, sources: Sources) -> Settings:
-    """What determines a run's numbers, and nothing else. Its hash names the run.
-
-    A key added in a later release belongs in `runs.settings.NEUTRAL`, or stored runs would be trained
-    again. The tests pin the names.
-    """
-    # As a record will hold them, so that the name can be worked out from one.
+def _chosen(config: dict[str, Any], with_task: bool) -> Settings:
+    """The keys that determine a run's numbers, as a record will hold them."""
     settings = json.loads(json.dumps({key: value for key, value in config.items() if key not in OPERATIONAL}))
     if not with_task:
         del settings["aux_task"]
@@ -69,35 +74,29 @@ def _settings(config: dict[str, Any], with_task: bool, sources: Sources) -> Sett
     if not with_task or not config["replay"]["updates"]:
         settings["replay"] = {"updates": 0}
     for group in filter(settings.__contains__, OPTIONS):
-        component, targets = settings[group], built_in(group)
-        component["name"] = name_of(component)
-        if component["_target_"] == targets.get(component["name"]):
-            del component["_target_"]  # so that a later release may move it
-        elif component["_target_"] not in targets.values():
-            component["source"] = source_digest(component["_target_"], sources)
-    return without_neutral(settings)
+        component = settings[group]
+        component.pop("label", None)
+        given = component.pop("name", None)
+        # A built-in part goes by its option's name, so that a later release may move it.
+        if names := [name for name, target in built_in(group).items() if target == component["_target_"]]:
+            del component["_target_"]
+            component["name"] = given if given in names else names[0]
+    return settings
 
 
-def _add_files(settings: Settings, env: dict[str, Any], problem: Any, sources: Sources) -> None:
-    """Names an environment by the content of its files, wherever they are."""
-    files = list(map(Path, getattr(problem, "sources", ())))
-    path = Path(str(env.get("path", ""))).expanduser()
-    if env["_target_"] == built_in("env")["pomdp_file"]:
+def identify_problem(settings: Settings, env: dict[str, Any], problem: Any) -> tuple[Settings, Modules]:
+    """An environment's settings, with digests of what it is in place of where it is, and its modules."""
+    modules = modules_of([env["_target_"], *getattr(problem, "modules", ())])
+    settings, path = dict(settings), Path(str(env.get("path", ""))).expanduser()
+    if model := getattr(problem, "digest", None):
+        settings["model"] = model
+    if path.is_file():
         del settings["path"]
-        settings["sha256"] = digest(path.read_bytes())
-    elif path.is_file():
-        files.append(path)
-    if files:
-        settings["sources"] = _digests(with_imports(files), sources)
-
-
-def source_digest(target: str, sources: Sources) -> str:
-    """Of the files behind a user's component, which it adds to `sources`."""
-    return digest("".join(_digests(target_files(target), sources)).encode())
-
-
-def _digests(files: Sequence[Path], sources: Sources) -> list[str]:
-    return [sources.setdefault(file, digest(file.read_bytes())) for file in files]
+    if not isinstance(problem, POMDP):
+        own = {name: value for name, value in modules.items() if not is_crax(name)}
+        own |= {"path": digest(path.read_bytes())} if path.is_file() else {}
+        settings |= {"source": name_of_code(own)} if own else {}
+    return settings, modules
 
 
 @cache

@@ -218,6 +218,7 @@ class Config:
     window: int = between(1, 4096)
     replay: Replay = field(default_factory=Replay)
     output_dir: str = MISSING
+    accept_code: Any = MISSING
     device: str = one_of("auto", "cpu", "cuda")
     fast_paths: bool = MISSING
     workers: int | None = between(1, 1024)

@@ -57,6 +57,7 @@ class Environment(nn.Module):
     """A copy of a problem in every lane of every seed. Its `state_dict` is all that it needs to go on."""
 
     spec: Spec
+    horizon: int | None = None  # the time limit, if it has one that is known
 
     def reset(self) -> Sparse:
         """Starts an episode in every lane, and returns their first tokens: [seeds, lanes, entries]."""

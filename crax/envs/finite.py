@@ -1,5 +1,6 @@
 """Steps a finite POMDP in batches."""
 
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,14 @@ from crax.population import Population
 
 
 class FiniteEnvironment(Environment):
+    horizon: int
+
     def __init__(self, population: Population, model: POMDP, horizon: int) -> None:
         super().__init__()
         rewards = tuple(np.unique(model.reward.astype(np.float32)).tolist())
         self.spec = Spec(model.n_actions, (model.n_observations,), 0, rewards, model.discount, model)
         self.model, self.horizon = model, horizon
-        self.dynamics = _dynamics(population, model, self.spec.first_observation)
+        self.dynamics = _dynamics(model, self.spec.first_observation, population.device)
         self.stream = nn.Buffer(population.stream("environment"))
         self.state = nn.Buffer(population.zeros(population.lanes, dtype=torch.long))
         self.age = nn.Buffer(population.zeros(population.lanes, dtype=torch.long))
@@ -54,17 +57,19 @@ class FiniteEnvironment(Environment):
         return Sparse(*(torch.tensor([[part]], device=self.state.device) for part in (index, value)))
 
 
-def _dynamics(population: Population, model: POMDP, first_observation: int) -> Dynamics:
+@lru_cache(maxsize=1)  # evaluations share the tables of training
+def _dynamics(model: POMDP, first_observation: int, device: torch.device) -> Dynamics:
+    tensor = partial(torch.tensor, device=device)
     starts = np.flatnonzero(model.start)
     offsets = np.append(model.offsets, model.offsets[-1] + len(starts))
     row = np.append(model.row, np.full(len(starts), model.terminal.size))
     cumulative = np.append(0, np.cumsum(np.append(model.probability, model.start[starts])))
     before, after = cumulative[offsets[row]], cumulative[offsets[row + 1]]
     return Dynamics(
-        offsets=population.tensor(offsets),
-        edges=population.tensor(row + (cumulative[1:] - before) / (after - before)),
-        successor=population.tensor(np.append(model.successor, starts)),
-        observed=population.tensor(model.observation + first_observation),
-        reward=population.tensor(model.reward, torch.float32),
-        terminal=population.tensor(np.append(model.terminal, False)),
+        offsets=tensor(offsets),
+        edges=tensor(row + (cumulative[1:] - before) / (after - before)),
+        successor=tensor(np.append(model.successor, starts)),
+        observed=tensor(model.observation + first_observation),
+        reward=tensor(model.reward, dtype=torch.float32),
+        terminal=tensor(np.append(model.terminal, False)),
     )

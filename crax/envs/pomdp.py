@@ -1,5 +1,6 @@
 """A finite POMDP as one sparse table of outcomes."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -37,6 +38,24 @@ class POMDP:
     reward: Floats  # [outcomes]
     probability: Floats  # [outcomes]
     legend: Callable[[], Legend] = field(default=Legend)  # made on demand, as a large model has many names
+
+    def __post_init__(self) -> None:
+        for name in ("start", "reward", "probability"):
+            require(
+                bool(np.isfinite(getattr(self, name)).all()), f"{self.name} has a {name} that is not finite"
+            )
+
+    @cached_property
+    def digest(self) -> str:
+        """Of its numbers, in the precision that they are trained in. Names play no part."""
+        hashed = hashlib.sha256(
+            repr((self.n_actions, int(self.n_observations), float(self.discount))).encode()
+        )
+        for whole in (self.terminal, self.offsets, self.successor, self.observation):
+            hashed.update(np.ascontiguousarray(whole, "<i4").data)
+        for real in (self.start, self.reward, self.probability):
+            hashed.update(np.ascontiguousarray(real + 0.0, "<f4").data)  # adding 0 turns −0 into 0
+        return hashed.hexdigest()[:16]
 
     @property
     def n_states(self) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from crax.curves import POINTS
+from crax.curves import POINTS, sparse_column
 from crax.envs.base import Spec
 from crax.measures.yardstick import Scores, Yardstick, as_untrained, obstacle
 from crax.metrics import measure_names
@@ -17,7 +17,7 @@ PERCENTS = (1, 2, 4, 6, 8, 10, 14, 20, 30, 50, 100)  # most is learned early
 class Series:
     """`values` [seeds, 1 + PERCENTS, names] begins with the untrained encoders. NaN is not measured."""
 
-    def __init__(self, topology: Topology, spec: Spec, horizon: int, seeds: int, steps: np.ndarray) -> None:
+    def __init__(self, topology: Topology, spec: Spec, horizon: Any, seeds: int, steps: np.ndarray) -> None:
         self.topology, self.spec, self.horizon = topology, spec, horizon
         self.names = measure_names(topology.roles)
         self.points = np.array(PERCENTS) * POINTS // 100 - 1
@@ -44,9 +44,8 @@ class Series:
         if self.topology.has_weights:
             before = as_untrained(dict(zip(self.names, untrained, strict=True)))
             columns |= {name: np.full(len(trained), value) for name, value in before.items()}
-        curve = {}
-        for name, values in columns.items():
-            known = {at: float(v) for at, v in zip(self.points, values, strict=True) if np.isfinite(v)}
-            if known:
-                curve[name] = list(map(known.get, range(count)))
-        return curve
+        return {
+            name: sparse_column(self.points, values, count)
+            for name, values in columns.items()
+            if np.isfinite(values).any()
+        }

@@ -14,6 +14,7 @@ from crax.measures.layout import Encoded, Layout
 from crax.measures.prediction import Questions
 from crax.measures.probe import Probe
 from crax.metrics import OF_ENCODERS, UNTRAINED
+from crax.tensors import unchanged
 from crax.topologies import Topology
 
 MAX_STATES, MAX_OUTCOMES, MAX_VALUES = 20_000, 2_000_000, 1024
@@ -49,19 +50,14 @@ class Yardstick:
 
     def measure(self, topology: Topology, seeds: int) -> list[Scores]:
         """For each seed. Each is measured apart, so that its bits do not depend on its neighbours."""
-        # A user's encoder may keep statistics, or use dropout.
-        saved, training = [buffer.clone() for buffer in topology.buffers()], topology.training
-        topology.eval()
         distinct = seeds if topology.has_weights else 1
-        encoded = self.encode(topology, distinct)
-        scores = [self._score(own, topology.roles) for own in zip(*encoded, strict=True)]
-        if topology.task:
-            x = torch.stack([own[self.questions.history] for own in encoded[-1]])
-            predicted = self.questions.kl(topology.task, x.to(next(topology.parameters()).device))
-            scores = [own | more for own, more in zip(scores, predicted, strict=True)]
-        for buffer, before in zip(topology.buffers(), saved, strict=True):
-            buffer.copy_(before)
-        topology.train(training)
+        with unchanged(topology):
+            encoded = self.encode(topology, distinct)
+            scores = [self._score(own, topology.roles) for own in zip(*encoded, strict=True)]
+            if topology.task:
+                x = torch.stack([own[self.questions.history] for own in encoded[-1]])
+                predicted = self.questions.kl(topology.task, x.to(next(topology.parameters()).device))
+                scores = [own | more for own, more in zip(scores, predicted, strict=True)]
         return scores * (seeds // distinct)
 
     def encode(self, topology: Topology, seeds: int) -> list[list[Tensor | csr_array]]:

@@ -15,7 +15,6 @@ from crax.envs.pomdp_file import pomdp_file
 from crax.envs.rock_sample import rock_sample
 from crax.envs.shopping import shopping
 from crax.errors import CraxError
-from crax.runs.job import digest
 from crax.runs.store import MODEL_COPY
 
 OPTIMUM_METRIC = "discounted_return"
@@ -70,12 +69,13 @@ def find_optimum(runs: pd.DataFrame) -> Optimum | None:
     """For the runs of one problem, over the horizon at which their episodes were cut."""
     keys = dict(runs["settings"].iloc[0]["env"])
     name, horizon = keys.pop("name", None), keys.pop("horizon", None)
+    expected = keys.pop("model", None)
     if "_target_" in keys:
         return None
     # Settings that this release cannot build cost the report only its optimum.
     with suppress(CraxError, TypeError, ValueError):
         if name == "pomdp_file":
-            model = _stored_model(runs["folder"].unique(), keys.get("sha256", "unknown"))
+            model = _stored_model(runs["folder"].unique(), expected)
         else:
             model = DOMAINS[name](**keys) if name in DOMAINS else None
         if model:
@@ -83,9 +83,9 @@ def find_optimum(runs: pd.DataFrame) -> Optimum | None:
     return None
 
 
-def _stored_model(folders: Iterable[Path], expected: str) -> POMDP | None:
+def _stored_model(folders: Iterable[Path], expected: str | None) -> POMDP | None:
     """From a copy that is still the file that the runs were trained on."""
     for copy in (folder / MODEL_COPY for folder in folders):
-        if copy.is_file() and digest(copy.read_bytes()) == expected:
-            return pomdp_file(str(copy))
+        if copy.is_file() and (model := pomdp_file(str(copy))).digest == expected:
+            return model
     return None

@@ -1,6 +1,5 @@
 """One condition of a study, and the seeds to train under it."""
 
-import hashlib
 import json
 import re
 from collections.abc import Sequence
@@ -10,7 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from crax.errors import require
-from crax.runs.store import MODEL_COPY, Run
+from crax.fingerprint import digest
+from crax.runs.code import Modules, is_unchanged
+from crax.runs.store import HASH_DIGITS, MODEL_COPY, Run
+
+_CHANGED = "{} has changed since this command began. Restore it to go on, or keep it to start new runs"
 
 
 @dataclass(frozen=True)
@@ -20,19 +23,25 @@ class Job:
     seeds: list[int]
     settings: dict[str, Any]  # what determines the numbers
     config: dict[str, Any]  # all of it, resolved
-    sources: dict[Path, str] = field(default_factory=dict)  # the user's files, with the digests in `settings`
+    modules: dict[str, Modules] = field(default_factory=dict)  # of "training", and of the "problem"
     details: list[str] = field(default_factory=list)  # what else tells it from the other jobs of its sweep
+    accepted: str = ""  # the folder of other code's runs, if the user asked to go on with them
 
     @property
     def title(self) -> str:
         return f"{self.env} {self.method}" + (f" ({', '.join(self.details)})" if self.details else "")
 
     @cached_property
+    def key(self) -> str:
+        """A hash of the settings. Jobs that share it share their runs."""
+        return digest(json.dumps(self.settings, sort_keys=True).encode())[:HASH_DIGITS]
+
+    @cached_property
     def name(self) -> str:
-        """A readable slug, and a hash of the settings."""
-        hashed = digest(json.dumps([self.env, self.settings], sort_keys=True).encode())
+        """Of its folder: the labels that its runs were first trained under, and the key."""
         slugs = (re.sub(r"[^A-Za-z0-9-]+", "-", label)[:40].strip("-") for label in (self.env, self.method))
-        return "_".join([*slugs, hashed[:12]])
+        stored = (folder.name for folder in (self.output / "runs").glob(f"*_{self.key}"))
+        return self.accepted or min(stored, default="_".join([*slugs, self.key]))
 
     @property
     def output(self) -> Path:
@@ -45,7 +54,7 @@ class Job:
     @property
     def model(self) -> Path | None:
         """The study's copy of the user's .pomdp file, which cannot change under a run."""
-        return self.folder / MODEL_COPY if "sha256" in self.settings["env"] else None
+        return self.folder / MODEL_COPY if self.settings["env"].get("name") == "pomdp_file" else None
 
     @property
     def log(self) -> Path:
@@ -66,6 +75,17 @@ class Job:
             return self.config | {"env": self.config["env"] | {"path": str(self.model)}}
         return self.config
 
+    def check_code(self) -> None:
+        """Call it once the modules are imported, so that these are the ones that run."""
+        for name, before in self.modules["training"].items():
+            require(is_unchanged(name, before) is not False, _CHANGED.format(f"the module {name}"))
+
+    def check_problem(self, problem: Any) -> None:
+        expected, path = self.settings["env"].get("model"), self.config["env"].get("path")
+        require(
+            not expected or problem.digest == expected, _CHANGED.format(path or f"the model of {self.env}")
+        )
+
     def run(self, seed: int) -> Run:
         job, own = self.member(seed)
         return Run.of(job.folder, own)
@@ -79,16 +99,3 @@ class Job:
 
 def split_evenly(seeds: Sequence[int], parts: int) -> list[list[int]]:
     return [list(seeds[n * len(seeds) // parts : (n + 1) * len(seeds) // parts]) for n in range(parts)]
-
-
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
-
-
-def read_unchanged(path: Path, expected: str) -> bytes:
-    content = path.read_bytes()
-    require(
-        digest(content) == expected,
-        f"{path} has changed since this command began. Restore it to go on, or keep it to start new runs",
-    )
-    return content

@@ -1,37 +1,18 @@
-"""Keys that came after the first release. A run's name leaves them out while they change nothing."""
+"""A run's settings: what determines its numbers, as nested dictionaries."""
 
 from collections.abc import Iterator
-from copy import deepcopy
 from typing import Any
 
 Settings = dict[str, Any]
-_OPTIMIZERS = ("adam", "adamw", "rmsprop")
 
-# The group, its options that have the key, the key, and the value that keeps the first behaviour.
-NEUTRAL = [
-    ("representation", ("gru",), "keep_bias", 0.0),
-    ("representation", ("lru",), "layer_norm", False),
-    ("learner", ("a2c",), "entropy_decay_share", 1.0),
-    ("optimizer", _OPTIMIZERS, "lookup_lr_factor", 1.0),
-    ("optimizer", _OPTIMIZERS, "late_lr_factor", 1.0),
-    ("optimizer", _OPTIMIZERS, "late_from", 0.4),
-]
+# In `settings["env"]`: digests of a finite POMDP's tables, and of any other problem's modules.
+ENV_DIGESTS = ("model", "source")
 
 
-def without_neutral(settings: Settings) -> Settings:
-    settings = deepcopy(settings)
-    for component, key, value in _later_keys(settings):
-        if component.get(key) == value:
-            del component[key]
-    return settings
-
-
-def with_neutral(settings: Settings) -> Settings:
-    """So that runs can be compared key by key."""
-    settings = deepcopy(settings)
-    for component, key, value in _later_keys(settings):
-        component.setdefault(key, value)
-    return settings
+def without_digests(settings: Settings) -> Settings:
+    """What the user chose, apart from the code and the files that it was run with."""
+    env = {key: value for key, value in settings["env"].items() if key not in ENV_DIGESTS}
+    return {key: value for key, value in settings.items() if key != "code"} | {"env": env}
 
 
 def flatten(settings: Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -41,10 +22,3 @@ def flatten(settings: Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield from flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}".removesuffix(".name"), value
-
-
-def _later_keys(settings: Settings) -> Iterator[tuple[Settings, str, float]]:
-    for group, options, key, value in NEUTRAL:
-        component = settings.get(group)
-        if isinstance(component, dict) and component.get("name") in options:
-            yield component, key, value

@@ -8,6 +8,7 @@ import json
 import os
 import re
 import zipfile
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,14 +19,18 @@ from filelock import BaseFileLock
 from crax.errors import CraxError, require
 from crax.files import replacing
 from crax.locks import lock
+from crax.runs.migration import MODEL_COPY as MODEL_COPY
+from crax.runs.migration import upgrade_checkpoint, upgrade_record
 
-FORMAT = 1
+FORMAT = 2
 UNFINISHED, FINISHED, FAILED = "unfinished", "finished", "failed"
-MODEL_COPY = "model.pomdp"  # beside the runs that were trained on a user's file
-_RECORD = re.compile(r"_[0-9a-f]{12}/seed_\d+\.json$")
-_FIELDS = {"format", "env", "method", "seed", "status", "error", "settings", "config", "versions", "curve"}
+HASH_DIGITS = 12
+_JOB, _RECORD = re.compile(rf"_[0-9a-f]{{{HASH_DIGITS}}}$"), re.compile(r"seed_\d+\.json")
+_FIELDS = {"id", "began", "tuning", "env", "method", "seed", "status", "error"}
+_FIELDS |= {"settings", "config", "modules", "versions", "curve"}
 
 Arrays = dict[str, np.ndarray]
+Folders = str | os.PathLike[str] | Iterable["Folders"]
 
 
 class Damaged(CraxError):
@@ -50,6 +55,11 @@ class Run:
     def agent(self) -> Path:
         return self.path.with_suffix(".agent.npz")
 
+    @property
+    def key(self) -> str:
+        """The hash of its settings."""
+        return self.path.parent.name[-HASH_DIGITS:]
+
     def lock(self) -> BaseFileLock:
         return lock(self.path.parent / "locks" / self.path.stem)
 
@@ -57,11 +67,10 @@ class Run:
         try:
             record = json.loads(self.path.read_bytes())
             _check_format(self.path, record["format"])
+            record = upgrade_record(record, self.path)
             if missing := _FIELDS - record.keys():
                 raise KeyError(*missing)
-            job = self.path.parent.name  # older records have the id that W&B knew them by
-            record.setdefault("id", f"{job[:-13][:30]}{job[-13:]}_{record['seed']}")
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise Damaged(f"{self.path} is damaged. Run its command again to train it anew") from error
         return record
 
@@ -75,9 +84,22 @@ class Run:
     def ended(self) -> bool:
         return self.status() in (FINISHED, FAILED)
 
+    def agent_fault(self) -> str | None:
+        """Why a finished run's agent cannot be read, if it cannot."""
+        try:
+            load_arrays(self.agent)
+        except FileNotFoundError:
+            return f"{self.agent} is missing"
+        except Damaged as error:
+            return str(error)
+        return None
+
+    def read_checkpoint(self) -> Arrays:
+        return upgrade_checkpoint(load_arrays(self.checkpoint))
+
     def write(self, record: dict[str, Any]) -> None:
         with replacing(self.path) as file:
-            file.write(json.dumps({"format": FORMAT, **record}).encode())
+            file.write(json.dumps(record | {"format": FORMAT}).encode())
 
     def tidy(self) -> None:
         """Removes what a killed writer left."""
@@ -107,16 +129,40 @@ def load_arrays(path: Path) -> Arrays:
     return arrays
 
 
-def find_runs(*folders: str | os.PathLike[str]) -> list[Run]:
+def find_runs(*folders: Folders) -> list[Run]:
     """Every run in or below the folders. One that lies in several counts once, in its furthest copy."""
     copies: dict[tuple[str, str], list[Run]] = {}
-    for folder in map(Path, folders):
+    for folder in _each(folders):
         require(folder.is_dir(), f"{folder} is not a folder")
-        paths = sorted(p for p in folder.resolve().rglob("seed_*.json") if _RECORD.search(p.as_posix()))
-        require(bool(paths), f"{folder} holds no crax runs")
-        for path in paths:
-            copies.setdefault((path.parent.name, path.name), []).append(Run(path))
+        runs = list(_walk(folder.resolve(), set()))
+        require(bool(runs), f"{folder} holds no crax runs")
+        for run in runs:
+            copies.setdefault((run.key, run.path.name), []).append(run)
     return [runs[0] if len(runs) == 1 else max(runs, key=_points) for runs in copies.values()]
+
+
+def _each(folders: Folders) -> list[Path]:
+    if isinstance(folders, str | os.PathLike):
+        return [Path(folders).expanduser()]
+    return [folder for part in folders for folder in _each(part)]
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[Run]:
+    """Follows links, and enters each folder once. What may hold runs but cannot be read is an error."""
+    if (real := Path(os.path.realpath(folder))) in seen:
+        return
+    seen.add(real)
+    job = next((name for name in (folder, real) if _JOB.search(name.name)), None)
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        require(not job and folder.name != "runs", f"cannot read {folder}: {error.strerror}")
+        return
+    for entry in entries:
+        if job and _RECORD.fullmatch(entry.name):
+            yield Run(job / entry.name)
+        elif entry.is_dir() or entry.is_symlink():
+            yield from _walk(folder / entry.name, seen)
 
 
 def _points(run: Run) -> int:

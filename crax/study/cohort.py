@@ -4,21 +4,28 @@ A checkpoint holds one seed, so stored seeds can be regrouped freely.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 
-from crax.config.build import build
+from crax.config.build import build, build_env
+from crax.config.components import load_problem
 from crax.curves import Curves
 from crax.errors import CraxError, require
+from crax.evaluation import SIMULATOR, TABLES, WINDOW, Evaluations, examples
 from crax.measures.histories import LANES, LENGTH
 from crax.measures.series import Series
-from crax.runs.job import Job, read_unchanged
-from crax.runs.record import make_record
+from crax.population import Population
+from crax.rollout import Rollout
+from crax.runs.code import is_crax
+from crax.runs.job import Job
+from crax.runs.record import describe, new_record
 from crax.runs.store import FAILED, FINISHED, UNFINISHED, Arrays, save_arrays
+from crax.tensors import unchanged
 from crax.trainer import Trainer
 
-_AGENT = ("trainer.topology.", "trainer.learner.")
+_AGENT = ("trainer.topology.", "trainer.learner.", "example.")
 # Marks a state [seeds, n] whose rows differ in length and end in −1s. A checkpoint holds no such padding.
 _RAGGED = ".ragged_"
 
@@ -28,15 +35,18 @@ class Cohort:
         self, job: Job, seeds: Sequence[int], device: str, checkpoints: Sequence[Arrays] = ()
     ) -> None:
         self.job, self.seeds, self.device = job, seeds, device
+        self.problem = load_problem(job.population_config(seeds)["env"])
+        job.check_problem(self.problem)
         self.trainer = self._build(seeds)
-        for path, expected in job.sources.items():  # once imported, so that these are the files that run
-            read_unchanged(path, expected)
-        if job.sources:
+        job.check_code()
+        if not all(is_crax(name) for modules in job.modules.values() for name in modules):
             self._check_state()
-        discount = self.trainer.rollout.env.spec.discount
-        self.curves = Curves(len(seeds), job.config["lanes"], job.config["steps"], discount)
-        env, horizon = self.trainer.rollout.env, job.config["env"].get("horizon")
-        self.measures = Series(self.trainer.topology, env.spec, horizon, len(seeds), self.curves.steps)
+        env = self.trainer.rollout.env
+        self.curves = Curves(len(seeds), job.config["lanes"], job.config["steps"], env.spec.discount)
+        self.measures = Series(self.trainer.topology, env.spec, env.horizon, len(seeds), self.curves.steps)
+        budget = TABLES if env.spec.model else SIMULATOR
+        self.evaluations = Evaluations(self.rollout, self.curves, env.horizon, budget)
+        self._from_start = not checkpoints
         if checkpoints:
             self._load(checkpoints)
 
@@ -67,10 +77,14 @@ class Cohort:
         _seed_torch(*self.seeds, before)
         self.curves.add(*self.trainer.update(), before)
         self._measure(before)
+        if self.evaluations.due(before, self.steps):
+            _seed_torch(*self.seeds, -3)
+            with unchanged(self.trainer.topology):
+                self.evaluations.add(before, self.steps)
 
     def save_records(self) -> None:
         """Writes the curves so far. A run that has ended keeps its agent, and drops its checkpoint."""
-        state = self._state() if self.over else {}
+        state = self._state() | self._examples() if self.over else {}
         for n, seed in enumerate(self.seeds):
             run, status, error = self.job.run(seed), UNFINISHED, None
             if self.curves.diverged[n] >= 0:
@@ -81,10 +95,13 @@ class Cohort:
                 agent = {k.removeprefix("trainer."): v[n] for k, v in state.items() if k.startswith(_AGENT)}
                 save_arrays(run.agent, agent)
             curve = self.curves.curve(n, self.steps)
-            curve |= self.measures.curve(n, len(curve["step"]))
-            run.write(make_record(*self.job.member(seed), status, curve, self.device, error))
+            for series in (self.evaluations, self.measures):
+                curve |= series.curve(n, len(curve["step"]))
+            described = describe(*self.job.member(seed), self.device)
+            run.write(self._record(seed) | described | {"status": status, "error": error, "curve": curve})
             if status != UNFINISHED:
                 run.checkpoint.unlink(missing_ok=True)
+        self._from_start = False
 
     def save_checkpoints(self) -> None:
         state = self._state()
@@ -92,6 +109,27 @@ class Cohort:
             if self.curves.diverged[n] < 0 and not self.over:
                 own = {k: v[n][v[n] >= 0] if _RAGGED in k else v[n] for k, v in state.items()}
                 save_arrays(self.job.run(seed).checkpoint, own | {"updates": np.array(self.trainer.updates)})
+
+    def _record(self, seed: int) -> dict[str, Any]:
+        """The stored one, unless that is of an earlier training, which left no checkpoint."""
+        stored = self.job.run(seed).read() if self.job.run(seed).status() else {}
+        if stored and not (self._from_start and stored["curve"]["step"]):
+            return stored
+        return new_record(*self.job.member(seed), stored.get("tuning", False))
+
+    def _examples(self) -> Arrays:
+        trainer = self.trainer
+        with unchanged(trainer.topology):
+            found = examples(trainer.topology.encoders, trainer.learner.actor, trainer.rollout.window.token)
+        return {f"example.{name}": value.cpu().numpy() for name, value in found.items()}
+
+    def rollout(self, role: str, lanes: int, greedy: bool) -> Rollout:
+        """The agents in environments of their own, apart from training."""
+        population = Population(self.trainer.learner.population.seeds, lanes, self.device, role)
+        env = build_env(self.job.config, self.problem, population)
+        return Rollout(
+            population, env, self.trainer.topology.encoders, self.trainer.learner.actor, WINDOW, greedy
+        )
 
     def _measure(self, before: int) -> None:
         if self.job.config["measures"]:
@@ -118,8 +156,8 @@ class Cohort:
         try:
             self.trainer.updates = int(checkpoints[0]["updates"])
             self.curves.load(_stack(checkpoints, "curves."))
-            for values, own in zip(self.measures.values, checkpoints, strict=True):
-                values[:] = own.get("measures", np.nan)  # the first release measured nothing
+            for n, own in enumerate(checkpoints):
+                self.measures.values[n], self.evaluations.values[n] = own["measures"], own["evaluations"]
             self.trainer.load_state_dict(
                 {k: torch.from_numpy(v) for k, v in _stack(checkpoints, "trainer.").items()}
             )
@@ -132,7 +170,7 @@ class Cohort:
     def _state(self) -> Arrays:
         trainer = {f"trainer.{key}": value.cpu().numpy() for key, value in self.trainer.state_dict().items()}
         curves = {f"curves.{key}": value for key, value in self.curves.state().items()}
-        return trainer | curves | {"measures": self.measures.values}
+        return trainer | curves | {"measures": self.measures.values, "evaluations": self.evaluations.values}
 
 
 def _seed_torch(*numbers: int) -> None:

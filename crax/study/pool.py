@@ -19,7 +19,9 @@ from crax.runs.job import Job, split_evenly
 from crax.study import signals
 
 GRACE_SECONDS = 60
+IN_WORKER = "CRAX_WORKER"  # a worker that started training of its own would wait for itself
 _ENVIRONMENT = {
+    IN_WORKER: "1",
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
     # glibc would return each update's large tensors to the system, and fault them in again at the next.
     "MALLOC_MMAP_MAX_": "0",

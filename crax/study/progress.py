@@ -17,6 +17,7 @@ class Progress:
         self.title, self.goal, self.total = title, steps, len(seeds) * steps
         self.steps = dict.fromkeys(seeds, 0)
         self.returns: dict[int, float] = {}
+        self.failed: set[int] = set()
         self.notices: set[str] = set()
         self.trained = 0  # by this command, which is what the rate counts
         self.began = self.printed = time.monotonic()
@@ -33,6 +34,7 @@ class Progress:
                 self.notices.add(message["notice"])
                 tqdm.write(f"crax: {message['notice']}", file=sys.stderr)
             return
+        self.failed.update(message.get("failed", ()))
         reached = min(message["steps"], self.goal)  # the last window may overshoot
         for seed in message["seeds"]:
             self.trained += (reached - self.steps[seed]) * message.get("trained", False)
@@ -45,7 +47,7 @@ class Progress:
             self.elapsed = time.monotonic() - self.began
         if self.terminal and self.trained:
             self.bar.set_description_str(self._line("{l_bar}{bar}| " + _RATE))
-        elif self.trained and time.monotonic() - self.printed > LINE_SECONDS:
+        elif self.trained and time.monotonic() - self.printed > LINE_SECONDS and not self._complete():
             self._print()
 
     def close(self) -> None:
@@ -53,12 +55,18 @@ class Progress:
         if self.trained and not self.terminal:
             self._print()
 
+    def _complete(self) -> bool:
+        """Then `close` prints the line."""
+        return round(100 * sum(self.steps.values()) / self.total) == 100
+
     def _print(self) -> None:
         self.printed = time.monotonic()
         print(self._line("{desc}: {percentage:.0f}%, " + _RATE), file=sys.stderr, flush=True)
 
     def _line(self, layout: str) -> str:
         done = sum(self.steps.values())
+        notes = [f"return {statistics.fmean(self.returns.values()):.3g}"] if self.returns else []
+        notes += [f"{len(self.failed)} of {len(self.steps)} seeds failed"] * bool(self.failed)
         return tqdm.format_meter(
             done,
             self.total,
@@ -69,5 +77,5 @@ class Progress:
             unit="",
             unit_scale=True,
             bar_format=layout,
-            postfix=f"return {statistics.fmean(self.returns.values()):.3g}" if self.returns else None,
+            postfix=", ".join(notes) or None,
         )

@@ -1,27 +1,20 @@
 """Runs one job: trains whichever of its seeds have not ended yet."""
 
-import math
 import os
 import sys
-from contextlib import closing, suppress
-from pathlib import Path
+from contextlib import closing
 from typing import NamedTuple
 
-import filelock
 import joblib
 
 from crax.errors import CraxError, require
-from crax.files import replacing
-from crax.runs.job import Job, digest, read_unchanged
-from crax.runs.record import from_other_source, make_record, other_release
+from crax.runs.job import Job
+from crax.runs.other_code import other_code
 from crax.runs.store import FAILED, UNFINISHED
 from crax.study import pool, signals
+from crax.study.announce import announce
 from crax.study.progress import Progress
 from crax.tracking.launch import following
-
-# On CUDA an update is thousands of small launches, whatever the number of seeds. By estimate, not by
-# measurement, that takes as long as one core needs for about this many seeds.
-CUDA_SEEDS_PER_CORE = 32
 
 
 class Outcome(NamedTuple):
@@ -31,8 +24,7 @@ class Outcome(NamedTuple):
 
 def run_single(job: Job) -> Outcome:
     """A job that is not part of a sweep."""
-    if job.config["device"] == "cuda":
-        choose_device("cuda")
+    choose_device(job.config["device"])
     announce(job)
     return run_job(job)
 
@@ -54,32 +46,15 @@ def run_job(job: Job, at_once: int = 1) -> Outcome:
     return Outcome(job, errors)
 
 
-def choose_device(device: str, seeds_per_core: float = math.inf) -> str:
-    if device == "cpu" or (device == "auto" and seeds_per_core < CUDA_SEEDS_PER_CORE):
+def choose_device(device: str) -> str:
+    """No rule for when a GPU is quicker has been measured, so `auto` is the CPU."""
+    if device != "cuda":
         return "cpu"
     with signals.deferred():
         import torch  # slow to import, and otherwise only workers need it
 
-    require(device == "auto" or torch.cuda.is_available(), "device=cuda, but torch finds no CUDA device")
-    return "cuda" if torch.cuda.is_available() else "cpu"
-
-
-def announce(job: Job) -> None:
-    """Gives each new run an empty record, so that a report made meanwhile knows what is missing."""
-    (job.folder / "locks").mkdir(parents=True, exist_ok=True)
-    if copy := job.model:
-        expected = job.settings["env"]["sha256"]
-        if not copy.exists() or digest(copy.read_bytes()) != expected:
-            with replacing(copy) as file:
-                file.write(read_unchanged(Path(job.config["env"]["path"]).expanduser(), expected))
-    for seed in job.seeds:
-        run = job.run(seed)
-        if run.status() is None:
-            with suppress(filelock.Timeout), run.lock().acquire(blocking=False):
-                if run.status() is None:
-                    run.write(make_record(job, seed, UNFINISHED, {"step": []}))
-        elif run.checkpoint.exists() and run.ended():  # its worker was killed at the very end
-            run.checkpoint.unlink(missing_ok=True)
+    require(torch.cuda.is_available(), "device=cuda, but torch finds no CUDA device")
+    return device
 
 
 def usable_cores() -> int:
@@ -95,18 +70,8 @@ def _resume(job: Job, at_once: int) -> list[str]:
             f"{job.title}: {len(job.seeds) - len(seeds)} of {len(job.seeds)} runs have already ended",
             file=sys.stderr,
         )
-    if stale := sum(map(from_other_source, (job.run(seed).read() for seed in job.seeds))):
-        print(
-            f"{job.title}: {stale} stored runs were made by other crax source code, and are kept. "
-            "If you have changed the method, use a new output_dir",
-            file=sys.stderr,
-        )
-    if len(seeds) == len(job.seeds) and (release := other_release(job)):
-        print(
-            f"{job.title}: crax {release} stored runs of it here with other settings, so these are new. "
-            "To go on with those, see the changelog",
-            file=sys.stderr,
-        )
+    for sentence in other_code(job) if seeds else ():
+        print(f"{job.title}: {sentence}", file=sys.stderr)
     if saved := sum(job.run(seed).checkpoint.exists() for seed in seeds):
         print(f"{job.title}: {saved} of {len(job.seeds)} runs go on from a checkpoint", file=sys.stderr)
     return train(job, seeds, at_once)
@@ -117,7 +82,7 @@ def train(job: Job, seeds: list[int], at_once: int = 1) -> list[str]:
     if not seeds:
         return []
     cores = max(1, usable_cores() // at_once)
-    device = choose_device(job.config["device"], len(job.seeds) / cores)
+    device = choose_device(job.config["device"])
     workers = min(len(seeds), job.config["workers"] or (1 if device == "cuda" else cores))
     terminal = at_once == 1 and sys.stderr.isatty()
     with closing(Progress(job.title, seeds, job.goal, terminal)) as progress:

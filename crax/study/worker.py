@@ -21,7 +21,7 @@ import torch
 
 from crax.errors import CraxError
 from crax.runs.job import Job, split_evenly
-from crax.runs.store import Arrays, Damaged, load_arrays
+from crax.runs.store import FAILED, Arrays, Damaged
 from crax.study.cohort import Cohort
 from crax.study.pool import GRACE_SECONDS
 
@@ -64,7 +64,8 @@ class Worker:
         """Those that lag are trained up to the next ones' update, and go on with them from there."""
         while not self.stop.is_set():
             pending = list(filter(self.job.awaits, seeds))
-            self.send(seeds=sorted(set(seeds) - set(pending)), steps=self.job.goal)
+            failed = [seed for seed in seeds if self.job.run(seed).status() == FAILED]
+            self.send(failed=failed, seeds=sorted({*seeds} - {*pending, *failed}), steps=self.job.goal)
             if not pending:
                 return
             self._advance(*self._laggards(pending))
@@ -79,7 +80,7 @@ class Worker:
 
     def _checkpoint(self, seed: int) -> Arrays:
         try:
-            return load_arrays(self.job.run(seed).checkpoint)
+            return self.job.run(seed).read_checkpoint()
         except FileNotFoundError:
             return {}
         except Damaged as error:

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 import wandb
 
+from crax.fingerprint import digest
 from crax.metrics import EPISODE_METRICS, measure_names
-from crax.runs.job import digest
 from crax.tracking.entry import Entry
 
 

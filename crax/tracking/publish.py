@@ -8,8 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from crax.errors import require
+from crax.fingerprint import digest
 from crax.report import write_report
-from crax.runs.job import digest
 from crax.runs.store import find_runs
 from crax.tracking.client import connect
 from crax.tracking.destination import DISABLED, ONLINE, requested

@@ -14,8 +14,9 @@ from crax.config.checks import check_keys
 from crax.config.job import make_job
 from crax.config.schema import OPTIONS
 from crax.errors import require
-from crax.runs.job import Job, digest
-from crax.runs.settings import flatten, with_neutral
+from crax.fingerprint import digest
+from crax.runs.job import Job
+from crax.runs.settings import flatten
 from crax.tuning.halving import halve
 from crax.tuning.space import Point, points
 
@@ -47,7 +48,7 @@ class Search:
             for key in keys:
                 OmegaConf.update(cfg, key, point[key])
             trials.append(replace(make_job(cfg), details=details))
-        used = dict(flatten(with_neutral(trials[0].settings)))
+        used = dict(flatten(trials[0].settings))
         keys = [key for key in keys if key in used]  # aux_lr, say, may be unused
         require(bool(keys), f"nothing is left to search for {trials[0].title}")
         drawn = [{key: point[key] for key in keys} for point in drawn]

@@ -10,7 +10,8 @@ from typing import Any
 from crax.config.job import built_in
 from crax.errors import require
 from crax.runs.job import Job
-from crax.study.runner import announce, train
+from crax.study.announce import announce
+from crax.study.runner import train
 
 # The keys of built-in components that take a `PerSeed`.
 PER_SEED = {
@@ -36,8 +37,10 @@ class Trials(Job):
     def of(cls, jobs: Sequence[Job], until: int) -> "Trials":
         members = [(job, seed) for job in jobs for seed in job.seeds]
         first, details = jobs[0], [*jobs[0].details, f"to {until:,} steps, trials: {len(jobs)}"]
-        common = first.settings, first.config, first.sources
-        return cls(first.env, first.method, [*range(len(members))], *common, details, members, until)
+        common = first.settings, first.config, first.modules
+        return cls(
+            first.env, first.method, [*range(len(members))], *common, details, first.accepted, members, until
+        )
 
     @property
     def goal(self) -> int:
@@ -60,7 +63,7 @@ def advance(jobs: Sequence[Job], until: int) -> None:
     """Trains every seed of the jobs up to a step, unless it diverges first."""
     alike = defaultdict(list)
     for job in {job.name: job for job in jobs}.values():
-        announce(job)
+        announce(job, tuning=True)
         shared = deepcopy(job.settings)
         for group, key in _per_seed(job):
             shared[group].pop(key, None)

@@ -16,6 +16,7 @@ from crax.ops.sparse import Sparse
 from crax.population import Population
 
 SEEDS = 2**31  # some environments pass theirs on to generators that take no larger
+_LARGEST = np.finfo(np.float32).max
 
 
 class GymEnvironment(Environment):
@@ -23,7 +24,7 @@ class GymEnvironment(Environment):
 
     def __init__(self, population: Population, problem: GymProblem) -> None:
         super().__init__()
-        self.problem, self.device = problem, population.device
+        self.problem, self.device, self.horizon = problem, population.device, problem.horizon
         self.shape = len(population.seeds), population.lanes
         categories, count = problem.observations.categories, self.shape[0] * self.shape[1]
         n_reals = problem.observations.size - len(categories)
@@ -84,6 +85,12 @@ class GymEnvironment(Environment):
     def _encode(self) -> None:
         """Puts every lane's latest observation in its token."""
         split = len(self.spec.categories)
+        if not (usable := np.abs(self.rows) <= _LARGEST).all():
+            lane, place = np.argwhere(~usable)[0]
+            what = "the reward" if place == self.rows.shape[1] + REWARD else "an observation with the value"
+            raise CraxError(
+                f"{self.problem.name} returned {what} {self.rows[lane, place]:g}, which is unusable"
+            )
         if split:
             classes = self.rows[:, :split]
             inside = (self._least <= classes) & (classes <= self._most)

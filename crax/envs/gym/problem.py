@@ -7,7 +7,6 @@ import traceback
 import warnings
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
@@ -36,7 +35,9 @@ class GymProblem:
             env: Any = self.make()
             self.name: str = env.unwrapped.spec.id
             self.actions, self.observations = Actions(env.action_space), Observations(env.observation_space)
-            self.sources = _sources(id, env)
+            self.modules = _modules(id, env)
+            self.horizon: int | None = env.spec and env.spec.max_episode_steps
+            self.digest = env.unwrapped.model.digest if isinstance(env.unwrapped, POMDPEnv) else None
             env.close()
             repeats = self._repeats()
         except Exception as error:
@@ -75,19 +76,15 @@ def _import_popgym(id: str) -> None:
         importlib.import_module("popgym")
 
 
-def _sources(id: str, env: Any) -> list[str]:
-    """The files that define the environment, so that an edit to one makes a different run."""
+def _modules(id: str, env: Any) -> list[str]:
+    """Those that define the environment, so that an edit to one makes a different run."""
     entry = env.unwrapped.spec.entry_point
     modules = {
         id.rpartition(":")[0],
         entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", ""),
     }
     modules |= {kind.__module__ for kind in _classes(env)}
-    foreign = sorted(module for module in modules if module.partition(".")[0] not in _VERSIONED)
-    files = [file for module in foreign if (file := getattr(sys.modules.get(module), "__file__", None))]
-    if isinstance(env.unwrapped, POMDPEnv) and (path := env.unwrapped.spec.kwargs.get("path")):  # type: ignore[union-attr]
-        files.append(str(Path(path).expanduser()))
-    return files
+    return sorted(module for module in modules if module.partition(".")[0] not in _VERSIONED)
 
 
 def _classes(env: gymnasium.Env) -> Iterator[type]:

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from crax.config.job import source_digest
 from crax.errors import require
 from crax.loading import load_agent
 from crax.measures.layout import MAX_FEATURES, Layout
@@ -29,10 +28,6 @@ class Gallery:
     @torch.no_grad()
     def portrait(self, run: Run, problem: str) -> dict[str, Any]:
         agent = load_agent(run.path, trust_code=self.trust_code)
-        for group, own in run.read()["settings"].items():
-            if isinstance(own, dict) and "source" in own:
-                now = source_digest(own["_target_"], {})
-                require(now == own["source"], f"Its {group} has been edited since.")
         if problem not in self.yardsticks:
             self.yardsticks = {problem: agent.yardstick()}
         yardstick = self.yardsticks[problem]
