@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from crax.envs.base import Environment, Transition
 from crax.ops.categorical import most_likely, sample
+from crax.ops.checked import Checked, Entry
 from crax.ops.graph import Graph
 from crax.ops.sparse import Sparse
 from crax.population import Population
@@ -59,10 +60,8 @@ class Rollout(nn.Module):
         self.stepped = [encoder.blank(length, lanes) for encoder in encoders]
         self._action = population.zeros(lanes, dtype=torch.long)
         self._steps = [_at((token, first, self.stepped, after), t) for t in range(length)]
-        act = partial(self._act, actor)
-        # A graph cannot see what a user's class does in plain Python, and would drop it.
-        built_in = all(type(part).__module__.startswith("crax.") for part in (env, actor, *encoders))
-        self._act_quickly = Graph(act) if built_in else act
+        self._act_quickly = Graph(lambda: self._act(actor), Checked(partial(self._acting_code, actor)))
+        self._own_code = Checked(self._loop_code)
         self._times = torch.arange(length, device=first.device)[:, None]
         self._rows = torch.arange(after.reward.numel(), device=first.device).view_as(after.reward)
 
@@ -91,10 +90,18 @@ class Rollout(nn.Module):
             self.env.step(self._action, transition)
             memories = stepped
 
+    def _loop_code(self) -> list[Entry]:
+        return [(self, "_act")]
+
+    def _acting_code(self, actor: Head) -> list[Entry]:
+        encoders = [(encoder, "step", "features") for encoder in self.encoders]
+        return [*self._loop_code(), (self.env, "step"), (actor, "forward"), *encoders]
+
     def features(self, moved: bool = False) -> list[Features]:
         """Each encoder's φ(h) over the window, with gradients. It costs more once weights have moved."""
+        reuse = not moved and self._own_code.is_listed()  # another loop may alter what the steps wrote
         return [
-            encoder.unroll(before, self.window.token, self.window.first, None if moved else stepped)
+            encoder.unroll(before, self.window.token, self.window.first, stepped if reuse else None)
             for encoder, before, stepped in zip(self.encoders, self.before, self.stepped, strict=True)
         ]
 

@@ -29,4 +29,4 @@ def one_thread():
 @pytest.fixture(params=["kernels", "torch"])
 def backend(request, monkeypatch):
     """Runs a test on the CPU's kernels, and again on the torch definitions that CUDA runs."""
-    monkeypatch.setattr("crax.ops.kernel.ENABLED", request.param == "kernels")
+    monkeypatch.setattr("crax.ops.checked.ENABLED", request.param == "kernels")

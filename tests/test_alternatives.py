@@ -15,7 +15,6 @@ from crax.learners.plain import Batch
 from crax.learners.ppo import PPO
 from crax.ops.sparse import Sparse
 from crax.population import Population
-from crax.representations import plain
 from crax.representations.attention import Attention
 from crax.representations.lru import LRU
 from crax.representations.lstm import LSTM
@@ -95,9 +94,9 @@ def test_a_batched_encoder_and_its_gradients_equal_a_reference(kind, keys, refer
 
 
 @pytest.mark.parametrize("traced", [True, False])
-@pytest.mark.parametrize("name", sorted(module.rpartition(".")[2] for module in plain.TRACED))
+@pytest.mark.parametrize("name", ["lstm", "lru", "attention"])
 def test_what_acting_leaves_equals_a_second_pass(name, traced, monkeypatch):
-    monkeypatch.setattr(plain, "TRACED", plain.TRACED if traced else set())
+    monkeypatch.setattr("crax.ops.checked.ENABLED", traced)
     built = trainer(*SMALL, "env=shopping", "env.horizon=5", f"representation={name}", "optimizer.lr=0.05")
     built.update()  # so that a trace which held on to the first weights would show
     built.rollout.collect()
@@ -111,7 +110,8 @@ def test_what_acting_leaves_equals_a_second_pass(name, traced, monkeypatch):
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
     calls.clear()
     built.rollout.collect()
-    assert len(calls) == (0 if traced else 7)
+    assert len(calls) == 7  # a hook ends tracing
+    assert bool(built.topology.encoders[0]._traces) == traced
 
 
 def test_a_traced_encoder_plays_the_same_episodes_in_any_number_of_lanes_with_or_without_its_trace():

@@ -5,7 +5,7 @@ import pytest
 import scipy.stats
 import torch
 
-from crax.ops import kernel
+from crax.ops import checked
 from crax.ops.categorical import log_prob_and_entropy, sample
 from crax.ops.gaussian import draw_and_kl
 from crax.ops.graph import Graph
@@ -39,7 +39,7 @@ def sparse(width, *shape):
 def assert_kernel_matches_definition(monkeypatch, function, inputs):
     results = []
     for enabled in (True, False):
-        monkeypatch.setattr(kernel, "ENABLED", enabled)
+        monkeypatch.setattr(checked, "ENABLED", enabled)
         out = function()
         direction = torch.randn(out.shape, generator=torch.Generator().manual_seed(0))
         results.append((out, *torch.autograd.grad(out, inputs, direction)))
@@ -205,7 +205,7 @@ def test_a_graph_skips_python_only_where_kernels_do_all_the_work(uses_torch, pyt
         calls.append(1)
         sample(logits * 1 if uses_torch else logits, stream, out)
 
-    graph = Graph(act)
+    graph = Graph(act, checked.Checked(list))
     for _ in range(3):
         logits.normal_()
         graph()

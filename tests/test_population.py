@@ -8,7 +8,6 @@ import pytest
 import torch
 from helpers import METHODS, REPLAY, SMALL, trainer
 
-from crax.ops import kernel
 from crax.ops.graph import Graph
 
 ROCKS = ["env=rock_sample", "env.size=3", "env.rocks=2", "env.horizon=10"]
@@ -53,12 +52,11 @@ def test_a_replayed_graph_has_the_bits_of_plain_calls(monkeypatch, method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_the_torch_definitions_train_as_the_kernels_do(monkeypatch, method):
+def test_the_torch_definitions_train_as_the_kernels_do(method):
     # A large eps, or Adam would magnify the rounding of gradients that are nearly zero.
     overrides = *ROCKS, *SMALL, *REPLAY, *METHODS[method], "optimizer.eps=1e-3"
     kernels = train(trainer(*overrides), 5)
-    monkeypatch.setattr(kernel, "ENABLED", False)
-    definitions = train(trainer(*overrides), 5)
+    definitions = train(trainer(*overrides, "fast_paths=false"), 5)
     for key in kernels:
         # Only kernels keep the GRU's gates.
         if not (key.startswith("rollout.carried") and kernels[key].shape[-1] == 4 * 11):

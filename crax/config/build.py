@@ -9,6 +9,7 @@ from crax.envs.base import Environment, Spec
 from crax.envs.finite import FiniteEnvironment
 from crax.envs.pomdp import POMDP
 from crax.learners.base import ActorCritic
+from crax.ops.checked import fast_paths
 from crax.population import Population
 from crax.replay import Replay
 from crax.rollout import Rollout
@@ -17,6 +18,15 @@ from crax.trainer import Trainer
 
 
 def build(config: dict[str, Any], seeds: Sequence[int], device: str = "cpu") -> Trainer:
+    """The `fast_paths` key holds while it is built and while it updates, and for nothing else."""
+    as_configured = partial(fast_paths, config["fast_paths"])
+    with as_configured():
+        trainer = _build(config, seeds, device)
+    trainer.update = as_configured()(trainer.update)  # type: ignore[method-assign]
+    return trainer
+
+
+def _build(config: dict[str, Any], seeds: Sequence[int], device: str) -> Trainer:
     population = Population(seeds, config["lanes"], device)
     env = build_env(config, load_problem(config["env"]), population)
     topology, learner = build_networks(config, population, env.spec)

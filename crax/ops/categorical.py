@@ -7,14 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from crax.ops.kernel import Kernel, has_kernel, inline
+from crax.ops.kernel import Definitions, Kernel, check_first_order, fits, inline, inside
 from crax.ops.random import draw, uniform
 from crax.ops.simd import WIDTH, exp, flat, gate, largest, load, load_or, maximum, rows, store, total
+
+_has_kernels = Definitions(lambda: [(globals(), "sample", "most_likely", "log_prob_and_entropy")])
 
 
 def sample(logits: Tensor, stream: Tensor, out: Tensor) -> None:
     """Draws a class for each row: logits [seeds, rows, classes] → out [seeds, rows]."""
-    if has_kernel(logits):
+    if _has_kernels() and _fit(logits, out) and fits(torch.long, logits.shape[:1], stream):
         _sample(logits, stream, out)
     else:
         below = logits.softmax(-1).cumsum(-1)[..., :-1]
@@ -23,7 +25,7 @@ def sample(logits: Tensor, stream: Tensor, out: Tensor) -> None:
 
 def most_likely(logits: Tensor, out: Tensor) -> None:
     """The first class with the largest logit: logits [seeds, rows, classes] → out [seeds, rows]."""
-    if has_kernel(logits):
+    if _has_kernels() and _fit(logits, out):
         _most_likely(logits, out)
     else:
         out.copy_(logits.argmax(-1))
@@ -34,12 +36,27 @@ def log_prob_and_entropy(logits: Tensor, sizes: tuple[int, ...], index: Tensor) 
 
     logits [seeds, ..., sum(sizes)] and index [seeds, ..., len(sizes)] → joint values, each [seeds, ...].
     """
-    if has_kernel(logits):
+    shape = logits.shape[:-1]
+    if (
+        _has_kernels()
+        and logits.ndim > 2
+        and min(sizes) > 0
+        and fits(torch.float32, (*shape, sum(sizes)), logits)
+        and fits(torch.long, (*shape, len(sizes)), index)
+    ):
         return _Categorical.apply(logits, (0, *accumulate(sizes)), index)
     parts = [part.log_softmax(-1) for part in logits.split(list(sizes), dim=-1)]
     chosen = [part.gather(-1, index[..., n, None]) for n, part in enumerate(parts)]
     log_p = torch.cat(parts, dim=-1)
     return torch.cat(chosen, dim=-1).sum(-1), -(log_p.exp() * log_p).sum(-1)
+
+
+def _fit(logits: Tensor, out: Tensor) -> bool:
+    return (
+        logits.ndim == 3
+        and fits(torch.float32, logits.shape, logits)
+        and fits(torch.long, logits.shape[:2], out)
+    )
 
 
 class _Categorical(torch.autograd.Function):
@@ -53,6 +70,7 @@ class _Categorical(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, d_log_prob: Tensor, d_entropy: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+        check_first_order()
         (logits,) = ctx.saved_tensors
         d_logits = torch.empty(logits.shape)
         _backward(logits, *ctx.kept, d_log_prob.contiguous(), d_entropy.contiguous(), d_logits)
@@ -92,7 +110,9 @@ def _most_likely(logits: Any, out: Any) -> None:
         for i in range(logits.shape[1]):
             best = 0
             for j in range(1, logits.shape[2]):
-                best = j if logits[s, i, j] > logits[s, i, best] else best
+                # As in torch, NaN counts as the largest.
+                if not (logits[s, i, j] <= logits[s, i, best] or np.isnan(logits[s, i, best])):
+                    best = j
             flat(out, s)[i] = best
 
 
@@ -113,7 +133,7 @@ def _forward(
             for i in range(len(x)):
                 log_mass = np.log(mass[i])
                 log_sums[s, i, n], entropies[s, i, n] = peak[i] + log_mass, log_mass - moment[i] / mass[i]
-                flat(log_prob, s)[i] += x[i, index[s, i, n]] - peak[i] - log_mass
+                flat(log_prob, s)[i] += x[i, inside(index[s, i, n], x.shape[1])] - peak[i] - log_mass
                 flat(entropy, s)[i] += entropies[s, i, n]
 
 
@@ -148,4 +168,4 @@ def _backward(
                     pull = flat(d_log_prob, s)[i] + flat(d_entropy, s)[i] * (log_p + entropies[s, i, n])
                     store(d_x, i, j, 0 - exp(log_p) * pull)
             for i in range(len(x)):
-                d_x[i, index[s, i, n]] += flat(d_log_prob, s)[i]
+                d_x[i, inside(index[s, i, n], x.shape[1])] += flat(d_log_prob, s)[i]

@@ -7,8 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from crax.ops.kernel import Kernel, has_kernel, helper
+from crax.ops.kernel import Definitions, Kernel, fits, helper
 from crax.ops.simd import WIDTH, flat, load, total
+
+_has_kernels = Definitions(lambda: [(globals(), "norm", "descend")])
 
 
 class Rule(NamedTuple):
@@ -21,7 +23,7 @@ class Rule(NamedTuple):
 
 def norm(gradients: tuple[Tensor, ...]) -> Tensor:
     """The Euclidean norm over all of a seed's gradients, each [seeds, ...] → [seeds]."""
-    if not has_kernel(gradients[0]):
+    if not (_has_kernels() and _fit(len(gradients[0]), gradients)):
         return torch.stack([gradient.square().flatten(1).sum(1) for gradient in gradients]).sum(0).sqrt()
     out = torch.empty(len(gradients[0]))
     _norm(gradients, out)
@@ -38,7 +40,13 @@ def descend(
     rules: Sequence[Rule],  # one for each weight
 ) -> None:
     """Updates both moments, then weight −= lr · (weight_decay · weight + gain · mean / (√square + eps))."""
-    if has_kernel(scale):
+    if (
+        _has_kernels()
+        and len(weights) == len(gradients) == len(means) == len(squares) == len(rules)
+        and _fit(scale.numel(), weights, gradients, means, squares)
+        and fits(torch.float32, (scale.numel(),), scale)
+        and fits(torch.float64, scale.shape, lr)
+    ):
         _descend(weights, gradients, means, squares, scale, lr, np.array(rules))
         return
     for weight, gradient, mean, square, rule in zip(weights, gradients, means, squares, rules, strict=True):
@@ -49,6 +57,15 @@ def descend(
         with torch.no_grad():
             weight.mul_(1 - rule.weight_decay * rate)
             weight.addcdiv_(mean * rate, square.sqrt().add_(rule.eps), value=-rule.gain)
+
+
+def _fit(seeds: int, *groups: tuple[Tensor, ...]) -> bool:
+    """Whether the tensors in the same place in each group have one shape, [seeds, ...]."""
+    for twins in zip(*groups, strict=True):
+        shape = twins[0].shape
+        if len(shape) < 2 or shape[0] != seeds or not fits(torch.float32, shape, *twins):
+            return False
+    return True
 
 
 @Kernel

@@ -6,8 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from crax.ops.kernel import Kernel, has_kernel, helper
+from crax.ops.kernel import Definitions, Kernel, check_first_order, fits, helper
 from crax.ops.simd import WIDTH, exp, flat, load, rows, store
+
+_has_kernels = Definitions(lambda: [(globals(), "draw_and_kl")])
 
 
 def draw_and_kl(q: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
@@ -15,7 +17,13 @@ def draw_and_kl(q: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
 
     q [seeds, ..., 2n] holds the means and then the log variances. noise and z are [seeds, ..., n].
     """
-    if has_kernel(q):
+    if (
+        _has_kernels()
+        and noise.ndim > 2
+        and not noise.requires_grad
+        and fits(torch.float32, noise.shape, noise)
+        and fits(torch.float32, (*noise.shape[:-1], 2 * noise.shape[-1]), q)
+    ):
         return _Gaussian.apply(q, noise)
     mean, log_variance = q.chunk(2, dim=-1)
     kl = 0.5 * (mean.square() + log_variance.exp() - 1 - log_variance).sum(-1)
@@ -32,6 +40,7 @@ class _Gaussian(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, d_z: Tensor, d_kl: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+        check_first_order()
         q, noise, std = ctx.saved_tensors
         d_q = torch.empty(q.shape)
         _backward(q, noise, std, d_z.contiguous(), d_kl.contiguous(), d_q)

@@ -7,10 +7,12 @@ import torch
 from torch import Tensor
 
 from crax.ops import matrix
-from crax.ops.kernel import Kernel, array_helper, has_kernel, helper
+from crax.ops.kernel import Definitions, Kernel, array_helper, check_first_order, fits, helper
 from crax.ops.mlp import affine
 from crax.ops.simd import WIDTH, flat, load, rows, sigmoid, store, tanh
 from crax.ops.sparse import Sparse
+
+_has_kernels = Definitions(lambda: [(globals(), "gru_step", "gru_unroll"), (Sparse, "dense")])
 
 
 class GRUWeights(NamedTuple):
@@ -38,7 +40,7 @@ def gru_step(weights: GRUWeights, h: Tensor, token: Sparse, first: Tensor, out: 
 
     `out` gets the next h, and the gates [seeds, lanes, 4 · width] that `gru_unroll` can reuse.
     """
-    if has_kernel(h):
+    if _has_kernels() and first.ndim == 2 and _fit(weights, h, token, first, out):
         _forward(weights, h, token, first, *out)
     else:
         window = Sparse(token.index[:, None], token.value[:, None])
@@ -52,12 +54,30 @@ def gru_unroll(
 
     `stepped` is what `gru_step` wrote for this window with these weights, and spares the forward pass.
     """
-    if not has_kernel(h):
+    if not (_has_kernels() and first.ndim == 3 and _fit(weights, h, tokens, first, stepped)):
         return gru_definition(weights, h.detach(), tokens, first)
     if stepped is None:
         stepped = torch.empty(*first.shape, h.shape[-1]), torch.empty(*first.shape, 4 * h.shape[-1])
         _forward(weights, h, tokens, first, *stepped)
     return _Unroll.apply((h, tokens, first, *stepped), *weights)
+
+
+def _fit(
+    weights: GRUWeights, h: Tensor, tokens: Sparse, first: Tensor, out: tuple[Tensor, ...] | None
+) -> bool:
+    shape, width = first.shape, h.shape[-1]
+    seeds, gates = shape[0], 3 * width
+    return (
+        fits(torch.bool, shape, first)
+        and fits(torch.float32, (seeds, shape[-1], width), h)
+        and tokens.is_plain((*shape, tokens.index.shape[-1]))
+        and fits(torch.float32, (seeds, weights.input.shape[1], gates), weights.input)
+        and fits(torch.float32, (seeds, width, gates), weights.hidden)
+        and fits(torch.float32, (seeds, gates), weights.input_bias, weights.hidden_bias)
+        and (
+            out is None or all(fits(torch.float32, (*shape, n * width), out[k]) for k, n in enumerate((1, 4)))
+        )
+    )
 
 
 class _Unroll(torch.autograd.Function):
@@ -69,6 +89,7 @@ class _Unroll(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, d_states: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        check_first_order()
         d_weights = tuple(torch.empty(weight.shape) for weight in ctx.saved_tensors)
         _backward(ctx.saved_tensors[2], *ctx.window, d_states.contiguous(), d_weights)
         return None, *d_weights

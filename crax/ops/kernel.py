@@ -1,26 +1,22 @@
 """Compiles Numba kernels, and calls them on tensors."""
 
-import hashlib
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
-import platformdirs
-from filelock import FileLock
+import torch
 from numba import types
 from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
-# Tests turn this off to run the torch definitions, as CUDA does.
-ENABLED = True
-_ANY_TENSOR = Tensor()
+from crax.errors import require
+from crax.ops import checked
+from crax.ops.cache import cached
 
-# Numba's cache overlooks edits to a kernel's helpers in other files, so key it by all the sources.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_CACHE = platformdirs.user_cache_path("crax") / "kernels" / hashlib.sha256(_SOURCES).hexdigest()[:16]
+_ANY_TENSOR = Tensor()
 
 _INNER: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 # For functions that only kernels call. They skip reference counting, so they may not return an array.
@@ -30,8 +26,41 @@ inline: Callable[[Callable[..., Any]], Any] = numba.njit(_nrt=False, forceinline
 array_helper: Callable[[Callable[..., Any]], Any] = numba.njit(inline="always", **_INNER)
 
 
-def has_kernel(tensor: Tensor) -> bool:
-    return ENABLED and tensor.is_cpu
+class Definitions(checked.Checked):
+    """The torch definitions that a file's kernels stand in for. Once edited, they run instead."""
+
+    def __call__(self) -> bool:
+        if checked.ENABLED and not self.is_listed():
+            names = ", ".join(next(iter(self.entries()))[1:])
+            warnings.warn(f"{names}: the torch code was changed, so it runs, and no kernel", stacklevel=1)
+            return False
+        return checked.ENABLED
+
+
+def fits(dtype: torch.dtype, shape: Sequence[int], *tensors: Tensor) -> bool:
+    """Whether a kernel can take these. All else is left to the definition, to compute or to refuse."""
+    for tensor in tensors:
+        if tensor.dtype is not dtype or tensor.shape != shape or not tensor.is_cpu:
+            return False
+    return 0 not in shape
+
+
+@inline
+def inside(index: int, size: int) -> int:
+    """For an index that a kernel reads from a tensor."""
+    if np.uint64(index) >= np.uint64(size):
+        raise IndexError("an index is out of range")
+    return index
+
+
+def check_inside(index: Tensor, size: int) -> None:
+    """The same for a definition, without waiting for a GPU."""
+    torch._assert_async(((index >= 0) & (index < size)).all(), "an index is out of range")
+
+
+def check_first_order() -> None:
+    """For a backward pass, whose own gradient would silently be zero."""
+    require(not torch.is_grad_enabled(), "kernels have no second derivatives. Set fast_paths=false")
 
 
 class Kernel:
@@ -41,9 +70,7 @@ class Kernel:
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
-        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, numba.config.CACHE_DIR or str(_CACHE)
-        self.compiled = numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-        numba.config.CACHE_DIR = usual
+        self.compiled = cached(numba.njit(error_model="numpy", no_cfunc_wrapper=True)(function))
         self.compiled._can_compile = False
 
     def __call__(self, *arguments: Any) -> None:
@@ -67,11 +94,11 @@ class Kernel:
             self.compiled(*arrays)
 
     def _compile(self, signature: tuple[types.Type, ...]) -> None:
-        # Two processes that add to Numba's cache at once can file one's code under the other's signature.
-        with FileLock(Path(self.compiled.stats.cache_path) / "lock"):
-            self.compiled.disable_compile(False)
+        self.compiled.disable_compile(False)
+        try:
             self.compiled.compile(signature)
-            self.compiled.disable_compile()
+        finally:
+            self.compiled._can_compile = False
 
 
 def _unwrap(values: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -82,18 +109,20 @@ def _unwrap(values: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def _view(value: Tensor) -> np.ndarray:
     # Weights and buffers come again and again, so each remembers its view.
-    address, array = value.__dict__.get("_kernel_view", (None, None))
-    if address == value.data_ptr():
-        return array
+    kept = value.__dict__.get("_kernel_view")
+    if kept and kept[0] == value.data_ptr() and kept[1] == value.shape:
+        return kept[2]
     array = value.numpy(force=True)
-    shape = (len(array), -1, array.shape[-1]) if array.ndim > 1 else -1
-    if not (value.is_contiguous() or array[:1].flags.c_contiguous):
+    sizes = array.shape
+    shape = (sizes[0], -1, sizes[-1]) if len(sizes) > 1 else -1
+    if not (array.flags.c_contiguous or array[:1].flags.c_contiguous):
         # Read-only, so that a kernel which would write to this copy fails to compile.
         array = np.ascontiguousarray(array).reshape(shape)
         array.flags.writeable = False
         return array
-    array = array.reshape(shape)
-    value.__dict__["_kernel_view"] = value.data_ptr(), array
+    if len(sizes) not in (1, 3):
+        array = array.reshape(shape)
+    value.__dict__["_kernel_view"] = value.data_ptr(), sizes, array
     return array
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from crax.ops.kernel import array_helper, helper, inline
+from crax.ops.kernel import array_helper, helper, inline, inside
 from crax.ops.simd import WIDTH, load, store, total
 
 Matrix = Any  # a 2-D array; but for the left factor of a product, its rows must be contiguous
@@ -59,8 +59,9 @@ def add_lookup(c: Matrix, index: Matrix, value: Matrix, b: Matrix) -> None:
     """c += a @ b, where row i of a holds value[i] in the columns index[i]."""
     for i in range(len(c)):
         for k in range(index.shape[1]):
+            row = inside(index[i, k], len(b))
             if value[i, k] != 0:
-                _add_row(c, i, value[i, k], b, index[i, k])
+                _add_row(c, i, value[i, k], b, row)
 
 
 @helper
@@ -69,7 +70,7 @@ def add_scatter(c: Matrix, index: Matrix, value: Matrix, b: Matrix) -> None:
     for i in range(len(b)):
         for k in range(index.shape[1]):
             if value[i, k] != 0:
-                _add_row(c, index[i, k], value[i, k], b, i)
+                _add_row(c, inside(index[i, k], len(c)), value[i, k], b, i)
 
 
 @inline

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from crax.ops import matrix
-from crax.ops.kernel import Kernel, has_kernel
+from crax.ops.kernel import Definitions, Kernel, check_first_order, fits
 from crax.ops.simd import WIDTH, gate, load, rows, store
 from crax.ops.sparse import Sparse
 
 _NARROW = 12  # fewer outputs than this are quicker as dot products
+_has_kernels = Definitions(lambda: [(globals(), "mlp"), (Sparse, "dense")])
 
 
 class MLPWeights(NamedTuple):
@@ -36,19 +37,31 @@ def mlp_definition(weights: MLPWeights, dense: Sequence[Tensor], sparse: Sparse 
 
 
 def mlp(weights: MLPWeights, dense: Sequence[Tensor], sparse: Sparse | None) -> Tensor:
-    """Inputs [seeds, ..., n] → [seeds, ..., outputs]. No gradient reaches the sparse input."""
-    if not has_kernel(weights.hidden):
+    """Inputs [seeds, ..., n] → [seeds, ..., outputs]."""
+    if not (_has_kernels() and _fit(weights, dense, sparse)):
         return mlp_definition(weights, dense, sparse)
-    rest = weights.hidden.shape[1] - sum(x.shape[-1] for x in dense)
-    if rest < 0 or (rest > 0) != (sparse is not None):  # kernels check no bounds
-        raise ValueError(
-            f"inputs of {[x.shape[-1] for x in dense]} do not fit {weights.hidden.shape[1]} rows"
-        )
     if torch.is_grad_enabled():
         return _MLP.apply(sparse, *weights, *dense)
     out = torch.empty(*(dense[0] if dense else sparse.value).shape[:-1], weights.output.shape[1])  # type: ignore[union-attr]
     _forward(weights, tuple(dense) or None, sparse, None, out)
     return out
+
+
+def _fit(weights: MLPWeights, dense: Sequence[Tensor], sparse: Sparse | None) -> bool:
+    (seeds, rest, width), outputs = weights.hidden.shape, weights.output.shape[1]
+    shape = (seeds, *(dense[0] if dense else sparse.value).shape[1:-1])  # type: ignore[union-attr]
+    for x in dense:
+        rest -= x.shape[-1]
+        if not fits(torch.float32, (*shape, x.shape[-1]), x):
+            return False
+    return (
+        len(shape) > 1
+        and (rest > 0 and sparse.is_plain((*shape, sparse.index.shape[-1])) if sparse else rest == 0)
+        and fits(torch.float32, weights.hidden.shape, weights.hidden)
+        and fits(torch.float32, (seeds, width), weights.hidden_bias)
+        and fits(torch.float32, (seeds, outputs, width), weights.output)
+        and fits(torch.float32, (seeds, outputs), weights.output_bias)
+    )
 
 
 class _MLP(torch.autograd.Function):
@@ -64,6 +77,7 @@ class _MLP(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        check_first_order()
         hidden, *tensors = ctx.saved_tensors
         weights, dense, wanted = tuple(tensors[:4]), tuple(tensors[4:]), ctx.needs_input_grad[5:]
         d_weights = tuple(torch.empty(weight.shape) for weight in weights)

@@ -10,10 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from crax.ops.kernel import Kernel, has_kernel, helper
+from crax.ops.kernel import Definitions, Kernel, fits, helper
 from crax.ops.simd import flat
 
 _STEP, _MIX_1, _MIX_2 = (n - 2**64 for n in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
+_has_kernels = Definitions(lambda: [(globals(), "uniform")])
 
 
 def _mix(z: Any) -> Any:
@@ -26,7 +27,7 @@ def _mix(z: Any) -> Any:
 def uniform(stream: Tensor, *shape: int) -> Tensor:
     """Draws from [0, 1): [seeds, *shape], float64."""
     count = math.prod(shape)
-    if has_kernel(stream):
+    if _has_kernels() and count > 0 and fits(torch.long, (len(stream),), stream):
         out = torch.empty(len(stream), count, dtype=torch.float64)
         _fill(stream, out)
     else:

@@ -5,17 +5,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from crax.ops.kernel import Kernel, has_kernel
+from crax.ops.kernel import Definitions, Kernel, fits
+
+_has_kernels = Definitions(lambda: [(globals(), "reverse_scan")])
 
 
 def reverse_scan(x: Tensor, decay: Tensor) -> Tensor:
     """y_t = x_t + decay_t · y_{t+1}, with 0 past the end. All [seeds, time, lanes]; no gradients."""
     y = x.detach().clone(memory_format=torch.contiguous_format)
-    if has_kernel(y):
+    if _has_kernels() and y.ndim == 3 and fits(torch.float32, y.shape, y, decay):
         _scan(y, decay)
     else:
         for t in reversed(range(y.shape[1] - 1)):
-            y[:, t] += decay[:, t] * y[:, t + 1]
+            y[:, t] += decay[:, t].detach() * y[:, t + 1]
     return y
 
 

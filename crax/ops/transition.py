@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from crax.ops.kernel import Kernel, has_kernel, inline
+from crax.ops.kernel import Definitions, Kernel, check_inside, fits, inline, inside
 from crax.ops.random import draw, uniform
 from crax.ops.simd import flat, rows
+
+_has_kernels = Definitions(lambda: [(globals(), "transition")])
 
 
 class Dynamics(NamedTuple):
@@ -40,9 +42,11 @@ def transition(
     out: Any,  # an envs.base.Transition
 ) -> None:
     """Steps every lane, and starts a new episode in those that end or reach the horizon."""
-    if has_kernel(state):
+    if _has_kernels() and _fit(dynamics, stream, state, age, action, out):
         _transition(dynamics, n_actions, horizon, stream, state, age, action, out)
         return
+    check_inside(action, n_actions)
+    check_inside(state, (len(dynamics.terminal) - 1) // n_actions)
     u = uniform(stream, state.shape[1], 2)
     row = state * n_actions + action
     drawn, terminal = _outcome(dynamics, row, u[..., 0]), dynamics.terminal[row]
@@ -58,6 +62,24 @@ def transition(
     out.token.value[..., 0], out.token.value[..., 1] = 1, ~done
 
 
+def _fit(dynamics: Dynamics, stream: Tensor, state: Tensor, age: Tensor, action: Tensor, out: Any) -> bool:
+    shape, n_rows, outcomes = state.shape, dynamics.terminal.shape[0], dynamics.edges.shape[:1]
+    return (
+        len(shape) == 2
+        and fits(torch.long, shape[:1], stream)
+        and fits(torch.long, shape, state, age, action)
+        and fits(torch.float32, shape, out.reward)
+        and fits(torch.bool, shape, out.terminal, out.done)
+        and all(token.is_plain((*shape, 2)) for token in (out.outcome, out.token))
+        and fits(torch.long, (n_rows + 1,), dynamics.offsets)
+        and fits(torch.bool, (n_rows,), dynamics.terminal)
+        and fits(torch.float64, outcomes, dynamics.edges)
+        and fits(torch.long, outcomes, dynamics.successor)
+        and fits(torch.long, dynamics.observed.shape[:1], dynamics.observed)
+        and fits(torch.float32, dynamics.observed.shape, dynamics.reward)
+    )
+
+
 @inline
 def first_above(values: Any, low: int, high: int, level: float) -> int:
     """The first index in low..high − 1 whose value is above `level`, or else `high`. Values must rise."""
@@ -69,7 +91,9 @@ def first_above(values: Any, low: int, high: int, level: float) -> int:
 
 @inline
 def _search(offsets: Any, edges: Any, row: int, u: float) -> int:
-    return first_above(edges, offsets[row], offsets[row + 1] - 1, row + u)
+    return first_above(
+        edges, inside(offsets[row], len(edges)), inside(offsets[row + 1] - 1, len(edges)), row + u
+    )
 
 
 @Kernel
@@ -78,11 +102,12 @@ def _transition(
 ) -> None:
     offsets, edges, successor, observed, reward, terminal = dynamics
     rewards, terminals, dones, outcomes, tokens = out
+    n_states = (len(terminal) - 1) // n_actions
     for s in range(len(states)):
         state, age, action = flat(states, s), flat(ages, s), flat(actions, s)
         for i in range(len(state)):
-            row = state[i] * n_actions + action[i]
-            drawn, u = _search(offsets, edges, row, draw(stream, s)), draw(stream, s)
+            row = inside(state[i], n_states) * n_actions + inside(action[i], n_actions)
+            drawn, u = inside(_search(offsets, edges, row, draw(stream, s)), len(reward)), draw(stream, s)
             done = terminal[row] or age[i] == horizon - 1
             state[i] = successor[_search(offsets, edges, len(terminal) - 1, u) if done else drawn]
             age[i] = 0 if done else age[i] + 1

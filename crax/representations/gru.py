@@ -5,6 +5,7 @@ from torch import Tensor
 
 from crax.envs.base import Spec
 from crax.networks import Size, input_weights
+from crax.ops.checked import Checked, Entry
 from crax.ops.gru import GRUWeights, gru_step, gru_unroll
 from crax.ops.sparse import Sparse
 from crax.population import Population
@@ -27,6 +28,7 @@ class GRU(Representation):
         self.hidden = population.parameter(width, 3 * width, std=width**-0.5)
         self.hidden_bias = population.parameter(3 * width)
         self.weights = GRUWeights(self.input, self.input_bias, self.hidden, self.hidden_bias)
+        self._step_is_checked = Checked(self._step_code)
 
     def blank(self, *shape: int) -> Memory:
         return tuple(self.population.zeros(*shape, n * self.size.width) for n in (1, 4))
@@ -38,4 +40,10 @@ class GRU(Representation):
         return memory[0]
 
     def unroll(self, memory: Memory, tokens: Sparse, first: Tensor, stepped: Memory | None = None) -> Tensor:
-        return gru_unroll(self.weights, memory[0], tokens, first, stepped)
+        # Another `step` may leave something else than the gates of these equations.
+        return gru_unroll(
+            self.weights, memory[0], tokens, first, stepped if self._step_is_checked() else None
+        )
+
+    def _step_code(self) -> list[Entry]:
+        return [(self, "step")]

@@ -11,14 +11,13 @@ from torch import Tensor, nn
 from crax.envs.base import Spec
 from crax.errors import require
 from crax.networks import Lookup, Size, is_sparse
+from crax.ops.checked import Checked, Entry
 from crax.ops.sparse import Sparse
 from crax.ops.trace import Trace
 from crax.population import Population
 from crax.representations.base import Memory, Representation
 from crax.stack import Stack
 
-# Only these, which tests compare with their traces. A trace would drop a user's `no_grad` or plain Python.
-TRACED = {f"crax.representations.{name}" for name in ("lstm", "lru", "attention")}
 Stepper = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]  # `_step`, with a seed axis
 
 
@@ -63,6 +62,9 @@ class _Batched(Representation):
         self.population, self.token_width, self.stack = population, spec.token_width, stack
         self.size = Size(stack.module.width, stack.module.width)
         self._tape: _Tape | None = None
+        # A trace would drop a `no_grad`, noise or plain Python, so only checked code is traced.
+        self._code = Checked(self._step_code)
+        self._traced: object = None  # the source of the traces
         self._traces: dict[int, Trace] = {}  # by the number of lanes
 
     def blank(self, *shape: int) -> Memory:
@@ -98,11 +100,16 @@ class _Batched(Representation):
         inputs = tokens.dense(self.token_width), _goes_on(first)
         return self.stack.run(_unroll, *inputs, memory[0]).contiguous()
 
+    def _step_code(self) -> list[Entry]:
+        return [(globals(), "_step"), (self.stack, "run", "forward")]
+
     @torch.enable_grad()
     def _stepper(self, state: Tensor) -> Stepper:
         lanes = state.shape[1]
-        if type(self.stack.module).__module__ not in TRACED:
+        if not self._code():
             return partial(self.stack.run, _step)
+        if self._traced is not self._code.source:
+            self._traced, self._traces = self._code.source, {}
         if lanes not in self._traces:
             inputs = (self.population.zeros(lanes, n) for n in (self.token_width, 1, state.shape[2]))
             self._traces[lanes] = self.stack.trace(_step, *inputs)

@@ -1,0 +1,83 @@
+"""When a fast path may stand in for plain code: only while that is the code that tests compared it with."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+from torch.nn.modules import module as torch_module
+
+from crax.ops.source import Namespace, Source
+
+LISTING = Path(__file__).with_name("checked.txt")
+LISTED = set(LISTING.read_text().splitlines())
+ENABLED = True
+
+Entry = tuple[Any, ...]  # an object, a class or a module's globals, and then names in it
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+
+
+@contextmanager
+def fast_paths(enabled: bool) -> Iterator[None]:
+    """With False, everything inside runs its plain torch code, with no kernel, call replay or trace."""
+    global ENABLED
+    before, ENABLED = ENABLED, ENABLED and enabled
+    try:
+        yield
+    finally:
+        ENABLED = before
+
+
+class Checked:
+    """The code behind some entries. An edit, an override, a patch or a hook makes it other code."""
+
+    def __init__(self, entries: Callable[[], Iterable[Entry]]) -> None:
+        self.entries = entries
+        self.source: Source | None = None  # a new one whenever a name that the code reads has changed
+
+    def __call__(self) -> bool:
+        """Whether a fast path may stand in for it now."""
+        return ENABLED and self.is_listed()
+
+    def is_listed(self) -> bool:
+        if self.source is None or not self.source.is_current():
+            self._hooks: list[dict[int, Any]] = []
+            source = Source()
+            self._add(source, self.entries())
+            for other in source.reached:  # it grows meanwhile
+                if isinstance(other, Checked):
+                    self._add(source, other.entries())
+            self.source, self._listed = source, source.lines <= LISTED
+        return self._listed and not any(self._hooks)
+
+    def _add(self, source: Source, entries: Iterable[Entry]) -> None:
+        for owner, *names in entries:
+            if isinstance(owner, dict):
+                for name in names:
+                    source.add_global(owner, name)
+                continue
+            is_called = "forward" in names
+            for part in owner.modules() if is_called and isinstance(owner, nn.Module) else [owner]:
+                source.add_attributes(_namespaces(part), [*names, *["__call__"] * is_called])
+                if isinstance(part, nn.Module):
+                    self._watch(source, part, is_called)
+
+    def _watch(self, source: Source, module: nn.Module, is_called: bool) -> None:
+        for held in (module._parameters, module._buffers, module._modules):
+            for name in held:
+                source.watch(held, name)
+        if is_called:
+            self._hooks += [getattr(module, name) for name in _HOOKS]
+            self._hooks += [getattr(torch_module, f"_global{name}") for name in _HOOKS]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy of a module looks at its own code."""
+        return type(self), (self.entries,)
+
+
+def _namespaces(owner: Any) -> list[Namespace]:
+    if isinstance(owner, type):
+        return [vars(owner)]
+    kinds = (kind for kind in type(owner).__mro__ if kind not in nn.Module.__mro__)
+    return [getattr(owner, "__dict__", {}), *map(vars, kinds)]
