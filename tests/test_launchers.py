@@ -110,6 +110,15 @@ def test_each_job_has_its_own_hydra_config_as_it_was_when_the_sweep_began(launch
     assert [run.read()["config"]["steps"] for run in find_runs("o/heaven_hell", "o/shopping")] == [130, 130]
 
 
+def test_a_sweep_may_put_the_same_settings_in_two_folders(monkeypatch, capsys):
+    for folder in ("one", "two"):
+        train(job(*STUDY, "steps=105", f"output_dir={folder}"))
+    monkeypatch.setattr("sys.argv", ["crax", "-m", *STUDY, "steps=105", "output_dir=one,two,./two"])
+    main()
+    output = capsys.readouterr().out
+    assert output.count("crax-report one") == output.count("crax-report two") == 1
+
+
 def test_slurm_limits_the_cores(monkeypatch):
     monkeypatch.setattr("joblib.cpu_count", lambda: 64)
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "8")

@@ -20,6 +20,7 @@ from studies import PATIENCE, wait_until
 from wandb.proto.wandb_internal_pb2 import Record
 
 from crax.cli.publish import main as publish
+from crax.cli.train import main
 from crax.runs.job import Job
 from crax.runs.record import make_record
 from crax.runs.store import FAILED, FINISHED, UNFINISHED
@@ -239,12 +240,15 @@ def private(tmp_path):
 needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
-def test_each_job_of_a_sweep_has_its_own_runs_with_the_stored_curves_and_a_resolved_config():
+def test_each_job_of_a_sweep_has_its_own_runs_with_the_stored_curves_and_a_resolved_config(
+    monkeypatch, capsys
+):
     sweep = ["-m", "seed=range(2)", "optimizer.lr=0.001,0.002"]
     options = ["steps=2000", "workers=1", "device=cpu", "representation=reactive", "output_dir=my study"]
-    command = [sys.executable, "-m", "crax", *sweep, *options, "wandb.project=at-${steps}"]
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert [line for line in output.splitlines() if "W&B" in line] == [
+    monkeypatch.setattr("sys.argv", ["crax", *sweep, *options, "wandb.project=at-${steps}"])
+    monkeypatch.setattr(launch, "WAIT_SECONDS", PATIENCE)
+    main()
+    assert [line for line in capsys.readouterr().out.splitlines() if "W&B" in line] == [
         "W&B: 4 runs are offline in my study/wandb. Upload with: wandb sync 'my study/wandb'"
     ]
     runs = offline("my study")

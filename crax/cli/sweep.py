@@ -1,4 +1,4 @@
-"""`crax -m`: checks every job before any trains, launches them, and concludes once."""
+"""`crax -m`: checks every job before any trains, launches them, and concludes."""
 
 import sys
 from collections import defaultdict
@@ -20,7 +20,7 @@ from crax.cli.closing import conclude
 from crax.cli.launch import Task, launch, launcher_kind
 from crax.config.checks import MAX_SEEDS, check_seeds
 from crax.config.job import make_job
-from crax.errors import MeaninglessCombination, require
+from crax.errors import CraxError, MeaninglessCombination, require
 from crax.runs.job import Job
 from crax.study.runner import Outcome, announce, choose_device, run_job
 
@@ -47,8 +47,22 @@ def sweep(sweeper: Any, arguments: list[str]) -> list[Outcome]:
         else:
             outcomes.append(run_job(job))  # with nothing to train, it need not wait in a queue
     outcomes += launch(sweeper.hydra_context, unfinished) if unfinished else []
-    conclude(outcomes)
+    _conclude_each_study(outcomes)
     return outcomes
+
+
+def _conclude_each_study(outcomes: list[Outcome]) -> None:
+    """A sweep may fill several folders, even with the same settings."""
+    studies: defaultdict[Path, list[Outcome]] = defaultdict(list)
+    for outcome in outcomes:
+        studies[outcome.job.output.resolve()].append(outcome)
+    failures = []
+    for study in studies.values():
+        try:
+            conclude(study)
+        except CraxError as failure:
+            failures.append(str(failure))
+    require(not failures, "\n".join(failures))
 
 
 def combinations(sweeper: Any, arguments: list[str]) -> Iterator[tuple[DictConfig, list[str], list[str]]]:
@@ -124,8 +138,8 @@ def _shares(conditions: Iterator[Task]) -> Iterator[Task]:
     """Jobs of the asked size. A run comes once, though the sweep may vary a key that it does not use."""
     seen: defaultdict[Path, set[int]] = defaultdict(set)
     for job, config in conditions:
-        seeds = sorted(set(job.seeds) - seen[job.folder])
-        seen[job.folder].update(seeds)
+        seeds = sorted(set(job.seeds) - seen[job.folder.resolve()])
+        seen[job.folder.resolve()].update(seeds)
         size = job.config["seeds_per_job"] or len(job.seeds)
         for share in (seeds[n : n + size] for n in range(0, len(seeds), size)):
             span = f"seed {share[0]}" if len(share) == 1 else f"seeds {share[0]} to {share[-1]}"
