@@ -46,7 +46,7 @@ def isolated(tmp_path, monkeypatch):
     os.environ.update(HOME=str(tmp_path / "home"), WANDB_BASE_URL="http://127.0.0.1:1")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(client, "TIMEOUT_SECONDS", PATIENCE)
-    monkeypatch.setattr(client, "FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr(client, "RETRIES", 1)
     monkeypatch.setattr("socket.gethostname", lambda: HOST)
     yield
     os.environ.clear()
@@ -552,7 +552,7 @@ def test_a_run_that_was_deleted_in_wandb_is_uploaded_again(server, small_report)
 
 
 def test_a_passing_outage_is_not_taken_for_a_deletion(server):
-    server.outages, job = 2, store(make_job([0]))
+    server.outages, job = 1, store(make_job([0]))
     assert not show(job)
     assert server.steps() == {job.run(0).read()["id"]: WHOLE}
 

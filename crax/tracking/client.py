@@ -19,7 +19,7 @@ from crax.tracking.slot import Receipt, Slot
 
 TIMEOUT_SECONDS = 30
 MAX_DELETIONS = 20  # that one upload skips over
-RETRIES, FIRST_WAIT_SECONDS = 4, 0.25  # the waits double. The client retries even for a deleted run
+RETRIES, RETRY_SECONDS = 3, 1  # few, as the client retries even for a deleted run. It takes whole seconds
 _EXIT_CODES = {FINISHED: 0, FAILED: 1, UNFINISHED: 255}  # the last is the client's own for Ctrl-C
 # Set by an agent or a script above us, these would merge our runs, rewind them or change their config.
 _INHERITED = ("SWEEP_ID", "SWEEP_PARAM_PATH", "LAUNCH", "SERVICE", "RESUME", "RESUME_FROM", "FORK_FROM")
@@ -51,7 +51,8 @@ def connect(destination: Destination) -> Iterator[Destination]:
         x_disable_machine_info=True,
         x_save_requirements=False,
         x_graphql_retry_max=RETRIES,
-        x_graphql_retry_wait_min_seconds=FIRST_WAIT_SECONDS,
+        x_graphql_retry_wait_min_seconds=RETRY_SECONDS,
+        x_graphql_retry_wait_max_seconds=RETRY_SECONDS,
         init_timeout=TIMEOUT_SECONDS,
         finish_timeout=TIMEOUT_SECONDS,
         finish_timeout_raises=True,
