@@ -28,7 +28,8 @@ from crax import load_results
 from crax.errors import CraxError, Interrupted
 from crax.runs.store import find_runs, load_arrays
 from crax.study import pool
-from crax.study.runner import announce, run_job
+from crax.study.announce import announce
+from crax.study.runner import run_job
 
 KILLS = int(os.environ.get("CRAX_KILLS", 2))
 

@@ -22,7 +22,7 @@ from wandb.proto.wandb_internal_pb2 import Record
 from crax.cli.publish import main as publish
 from crax.cli.train import main
 from crax.runs.job import Job
-from crax.runs.record import make_record
+from crax.runs.record import new_record
 from crax.runs.store import FAILED, FINISHED, UNFINISHED
 from crax.tracking import client, launch
 from crax.tracking.destination import Destination
@@ -54,11 +54,17 @@ def isolated(tmp_path, monkeypatch):
 
 
 def make_job(seeds, mode="auto", env="Maze", lr=0.1, folder="study"):
-    settings = {"steps": 1000, "env": {"name": "maze"}, "optimizer": {"lr": lr}}
+    settings = {"steps": 1000, "env": {"name": env}, "code": "0" * 8, "optimizer": {"lr": lr}}
     wandb = {"mode": mode, "project": "crax", "entity": None}
-    job = Job(env, "GRU", list(seeds), settings, settings | {"output_dir": folder, "wandb": wandb})
+    config = settings | {"output_dir": folder, "wandb": wandb}
+    job = Job(env, "GRU", list(seeds), settings, config, {"training": {}, "problem": {}})
     job.folder.mkdir(parents=True, exist_ok=True)
     return job
+
+
+def write(job, seed, **fields):
+    run = job.run(seed)
+    run.write((run.read() if run.status() else new_record(job, seed)) | fields)
 
 
 def store(job, points=10, status=FINISHED, error=None):
@@ -67,7 +73,7 @@ def store(job, points=10, status=FINISHED, error=None):
         curve = {"step": steps, "entropy": [None if step == 100 else 0.5 for step in steps]}
         for metric in ("return", "discounted_return", "episode_length"):
             curve[metric] = [seed + step / 1000 for step in steps]
-        job.run(seed).write(make_record(job, seed, status, curve, "cpu", error))
+        write(job, seed, curve=curve, status=status, error=error)
     return job
 
 
@@ -330,10 +336,18 @@ def test_a_seed_that_is_trained_anew_is_a_new_run_even_while_it_is_watched():
     assert runs[job.run(0).read()["id"]] == (WHOLE[:8], 0)
 
 
+def test_a_record_that_holds_an_absolute_path_gives_it_to_no_wandb_file(tmp_path):
+    job = store(make_job([0]))
+    write(job, 0, config=job.run(0).read()["config"] | {"env": {"kwargs": {"map": f"{tmp_path}/hall.txt"}}})
+    show(job)
+    assert offline()[0].config["env"]["kwargs"]["map"].endswith("/hall.txt")
+    assert not private(tmp_path)
+
+
 def test_a_point_at_which_no_episode_ended_logs_no_return():
     job = make_job([0])
     curve = {"step": [10, 20, 30], "episodes": [2, 0, 1], "return": [4.0, 4.0, 6.0], "entropy": [3, 2, 1]}
-    job.run(0).write(make_record(job, 0, FINISHED, curve))
+    write(job, 0, curve=curve, status=FINISHED)
     show(job)
     assert [(row.get("return"), row["entropy"]) for row in offline()[0].rows] == [(4, 3), (None, 2), (6, 1)]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from crax.metrics import EPISODE_METRICS, EPISODES
+from crax.runs.paths import hide
 from crax.runs.store import FINISHED, UNFINISHED, Damaged, Run
 
 MAX_TAG = 64
@@ -39,7 +40,8 @@ def seed_entry(run: Run) -> Entry:
         name=f"{env} {method} seed {record['seed']}",
         group=job,
         job_type="train",
-        config=record["config"] | {"labels": {"env": env, "method": method}, "versions": record["versions"]},
+        config=hide(record["config"])
+        | {"labels": {"env": env, "method": method}, "versions": record["versions"]},
         rows={
             step: _row({name: values[n] for name, values in curve.items()}) for n, step in enumerate(steps)
         },
