@@ -172,6 +172,12 @@ def test_repeated_points_are_neither_drawn_nor_counted(tmp_path):
     assert curve[["mean", "n"]].to_numpy().tolist() == [[3, 2], [3.5, 2], [4, 2], [5, 1], [5, 1]]
 
 
+def test_a_curve_of_one_measured_point_is_visible(tmp_path):
+    store(tmp_path, [4, 4, 4], logs=evaluated(9, 3, ended=[1, 0, 0]))
+    line = drawn(tmp_path).axes[0].lines[0]
+    assert (line.get_xydata().tolist(), line.get_marker(), line.get_markevery()) == ([[10, 4]], "o", None)
+
+
 def test_each_problem_has_the_return_that_its_users_quote(tmp_path):
     store(tmp_path, [0.25], env=HEAVEN_HELL, label="A")
     store(tmp_path, [30], env=GYM, label="B")

@@ -54,6 +54,9 @@ def draw_curves(
         ax=axes,
         **LINE,
     )
+    for line in axes.lines:
+        if len(line.get_xydata()) == 1:  # type: ignore[arg-type]
+            line.set(marker="o", markevery=None)  # a line through one point has no length
     alpha = min(0.18, 1.5 / len(looks))  # many bands would hide the lines
     for (n, _), part in curves[curves["n"] > 1].groupby(["look", "n"]):
         low, high = part["mean"] - 2 * part["se"], part["mean"] + 2 * part["se"]
@@ -82,7 +85,8 @@ def draw_scores(axes: Axes, scores: pd.DataFrame, optimum: Optimum | None, climb
     means, errors = known["final_mean"], 2 * known["final_se"].fillna(0)
     top = pd.Series([*(means + errors)[:2], _ceiling(optimum)]).max()
     least = (1 - TARGET) * (optimum.scale if optimum else min(abs(top), climb))
-    near = means + errors >= top - max(ZOOM * (top - (means - errors)[:2].min()), least)
+    floor = (means - errors)[:2].min()
+    near = (means >= top - max(ZOOM * (top - floor), least)) | (means + errors >= floor)
     left, right = min(top - least, (means - errors)[near].min()), max([top, *(means + errors)[near]])
     if len(known):
         margin = 0.08 * (right - left or abs(right) or 1)
