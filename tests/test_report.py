@@ -230,6 +230,12 @@ def test_a_changed_model_copy_gives_no_optimum(tmp_path):
     assert not analyse([tmp_path]).optima
 
 
+def test_a_built_in_domain_that_has_changed_since_gives_no_optimum(tmp_path):
+    for label, size in ("Same", 3), ("Changed", 2):
+        store(tmp_path, [1], label=label, env=HEAVEN_HELL | {"model": optima.heaven_hell(size).digest})
+    assert list(analyse([tmp_path]).optima) == ["Same"]
+
+
 def test_the_command_imports_neither_torch_nor_a_stored_target(tmp_path):
     (tmp_path / "mine.py").write_text("")
     store(tmp_path / "a", [1], env=HEAVEN_HELL | {"_target_": "mine.heaven_hell"})

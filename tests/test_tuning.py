@@ -13,7 +13,7 @@ from studies import home, numbers, train  # noqa: F401
 from crax.cli.train import tune
 from crax.config.compose import CONF
 from crax.config.schema import OPTIONS
-from crax.runs.record import make_record
+from crax.runs.record import new_record
 from crax.runs.settings import flatten
 from crax.runs.store import find_runs
 from crax.study.announce import announce
@@ -88,7 +88,8 @@ def test_the_rule_by_hand(monkeypatch):
         for seed in trial.seeds:
             own = [value and value + seed for value in values]
             curve = {"step": [*range(100, 100 * len(own) + 1, 100)], "discounted_return": own}
-            trial.run(seed).write(make_record(trial, seed, "finished" if len(own) == 10 else "failed", curve))
+            status = "finished" if len(own) == 10 else "failed"
+            trial.run(seed).write(new_record(trial, seed) | {"status": status, "curve": curve})
     monkeypatch.setattr(halving, "advance", lambda *_: None)
     winner, scores = halving.halve(jobs, [40, 100], keep_one_in=2)
     assert winner == 2
@@ -161,7 +162,7 @@ def test_a_score_rests_on_neither_repeated_nor_selected_points(monkeypatch):
         announce(trial)
         curve = {"step": [*range(100, 1001, 100)], "episodes": episodes, "episode_length": [10] * 10}
         curve |= {"return": values, "discounted_return": [0] * 10, "sampled_return": [None] * 9 + [final]}
-        trial.run(0).write(make_record(trial, 0, "finished", curve))
+        trial.run(0).write(new_record(trial, 0) | {"status": "finished", "curve": curve})
     monkeypatch.setattr(halving, "advance", lambda *_: None)
     assert [halving.score(trial, 1000) for trial in jobs] == [3, 4, -7, 8]
     winner, scores = halving.halve(jobs, [40, 100], keep_one_in=2)

@@ -78,7 +78,7 @@ def find_optimum(runs: pd.DataFrame) -> Optimum | None:
             model = _stored_model(runs["folder"].unique(), expected)
         else:
             model = DOMAINS[name](**keys) if name in DOMAINS else None
-        if model:
+        if model and expected in (None, model.digest):  # older runs of built-in domains store none
             return optimum_of(model, horizon)
     return None
 
