@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from crax.ops.kernel import Definitions, Kernel, check_inside, fits, inside
+from crax.ops.kernel import Definitions, Kernel, all_inside, check_inside, fits, inside
 from crax.ops.simd import flat, rows
 from crax.ops.sparse import Sparse
 from crax.ops.transition import first_above
@@ -73,10 +73,9 @@ def _update(model: Any, n_actions: int, belief: Any, tokens: Any, first: Any, ou
     offsets, successor, observed, probability, slot, start_index, start_value = model
     for s in range(len(first)):
         states, masses, token = rows(belief[0], s), rows(belief[1], s), rows(tokens, s)
+        all_inside(states, len(slot))
         for i in range(len(states)):
             index, value, evidence = rows(out[0], s)[i], rows(out[1], s)[i], 0.0
-            for k in range(len(index)):
-                inside(states[i, k], len(slot))
             if flat(first, s)[i]:
                 for k in range(len(index)):
                     index[k], value[k] = start_index[k], start_value[k]

@@ -53,6 +53,16 @@ def inside(index: int, size: int) -> int:
     return index
 
 
+@helper
+def all_inside(index: Any, size: int) -> None:
+    """For a contiguous matrix of them. The loop has no branch, so that it is vectorised."""
+    signs = 0
+    for value in index.flat:
+        signs |= value | size - 1 - value
+    if signs < 0:
+        raise IndexError("an index is out of range")
+
+
 def check_inside(index: Tensor, size: int) -> None:
     """The same for a definition, without waiting for a GPU."""
     torch._assert_async(((index >= 0) & (index < size)).all(), "an index is out of range")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from crax.ops.kernel import array_helper, helper, inline, inside
+from crax.ops.kernel import all_inside, array_helper, helper, inline, inside
 from crax.ops.simd import WIDTH, load, store, total
 
 Matrix = Any  # a 2-D array; but for the left factor of a product, its rows must be contiguous
@@ -57,11 +57,11 @@ def dots(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
 @helper
 def add_lookup(c: Matrix, index: Matrix, value: Matrix, b: Matrix) -> None:
     """c += a @ b, where row i of a holds value[i] in the columns index[i]."""
+    all_inside(index[: len(c)], len(b))
     for i in range(len(c)):
         for k in range(index.shape[1]):
-            row = inside(index[i, k], len(b))
             if value[i, k] != 0:
-                _add_row(c, i, value[i, k], b, row)
+                _add_row(c, i, value[i, k], b, index[i, k])
 
 
 @helper
