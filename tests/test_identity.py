@@ -15,6 +15,8 @@ from studies import TINY, home, numbers, train  # noqa: F401
 import crax
 from crax.errors import CraxError
 from crax.fingerprint import fingerprint
+from crax.report import analyse
+from crax.report.wording import printed
 from crax.results import read_runs
 from crax.runs.other_code import other_code
 from crax.runs.store import find_runs
@@ -227,6 +229,7 @@ def test_a_damaged_agent_is_named_and_trained_again(damage, capsys):
     damage(study.run(1).agent)
     with pytest.raises(CraxError, match=r"seed_1\.agent\.npz is (damaged|missing)"):
         crax.load_agent("study", seed=1)
+    assert "seed_1.agent.npz is" in printed(analyse([Path("study")]))
     train(study)
     assert "seed_1.agent.npz is" in capsys.readouterr().err
     np.testing.assert_equal(numbers(study.run(1)), before)

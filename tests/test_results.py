@@ -10,7 +10,7 @@ from crax.results import read_runs
 from crax.runs.code import name_of_code
 from crax.runs.job import Job
 from crax.runs.record import new_record
-from crax.runs.store import find_runs
+from crax.runs.store import find_runs, save_arrays
 from crax.scores import final_scores
 from crax.variants import unequal_settings
 
@@ -32,6 +32,7 @@ def store(
     job.folder.mkdir(parents=True, exist_ok=True)
     error = "diverged" if status == "failed" else None
     job.run(seed).write(new_record(job, seed) | {"status": status, "error": error, "curve": curve})
+    save_arrays(job.run(seed).agent, {})
     return job.run(seed)
 
 

@@ -12,7 +12,7 @@ from crax.report.looks import reading_order
 from crax.report.optima import OPTIMUM_METRIC, Optimum, find_optimum
 from crax.report.summary import compare, mean_curves, summarise
 from crax.results import metrics, read_runs
-from crax.runs.store import find_runs
+from crax.runs.store import FINISHED, Run, find_runs
 from crax.scores import RUN, final_scores, headline
 
 
@@ -38,6 +38,10 @@ def analyse(folders: Sequence[Path], metric: str | None = None) -> Report:
     logged = [name for name in metrics(points) if _has_curve(name)]
     require(not metric or metric in logged, f"no run logs '{metric}'. Choose from: {', '.join(logged)}")
     runs["metric"] = [metric or headline(settings["env"]) for settings in runs["settings"]]
+    runs["agent_fault"] = [
+        Run.of(run.folder, run.seed).agent_fault() if run.status == FINISHED else None
+        for run in runs.itertuples()
+    ]
     finals = final_scores(points)
     runs = pd.concat(own.join(_scores(finals, name), on=RUN) for name, own in runs.groupby("metric"))
     runs = runs.sort_values(["env", "problem", "method", "variant"], key=reading_order)

@@ -122,6 +122,7 @@ def _provenance(runs: pd.DataFrame) -> dict[str, Any]:
     basis = BY_EVALUATION if scored["episodes"].notna().all() else BY_TRAINING
     cut = {"cut_share": scored["cut_share"].mean(), "greedy_cut_share": scored["greedy_cut_share"].mean()}
     notes = {"made by other code": runs["current"].eq(False).all(), "tuning seeds": runs["tuning"].all()}
+    notes[f"{runs['agent_fault'].count()} without a readable agent"] = runs["agent_fault"].notna().any()
     note = ", ".join(text for text, holds in notes.items() if holds)
     return {"scored_by": basis if len(scored) else "", **cut, "note": note}
 

@@ -153,6 +153,12 @@ def printed(report: Report) -> str:
         parts.append(
             "\n".join(["These runs failed. They count as unsolved, and have no final score:", *failures])
         )
+    if len(faults := report.runs["agent_fault"].dropna()):
+        lines = [
+            *faults[:SHOWN_FAILURES],
+            *[f"and {len(faults) - SHOWN_FAILURES} more"] * (len(faults) > SHOWN_FAILURES),
+        ]
+        parts.append("\n  ".join(["These agents cannot be loaded. Their command trains them again:", *lines]))
     if loose := [problem for problem, optimum in report.optima.items() if not optimum.within(EXACT)]:
         parts.append(
             f"The optimum is a range for {', '.join(loose)}.\n"
