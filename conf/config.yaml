@@ -29,7 +29,7 @@ replay:  # of the auxiliary task
 output_dir: multirun_outputs/default
 accept_code: null  # the name of other code, or a release, whose stored runs are to count as this code's
 device: auto  # cpu or cuda; auto is the CPU
-fast_paths: true  # false runs the plain torch definitions, with no kernel, call replay or trace
+fast_paths: true  # false trains with the plain torch definitions, in place of kernels, call replay and traces
 workers: null  # processes for each job; null is one for each usable core
 seeds_per_job: null  # splits a sweep's seeds into jobs of this size; null keeps them together
 checkpoint_seconds: 60

@@ -1,20 +1,25 @@
 """The linear program behind the upper bound: write a belief as the cheapest mixture of known beliefs.
 
-The kernels are plain loops, which compile fastest. They call nothing outside this file, since
-Numba's cache would not notice a change there.
+The kernels are plain loops, which compile fastest.
 """
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numba import njit
 
 from crax.envs.pomdp import Floats, Ints
+from crax.ops.cache import cached
 
 POOL = 64  # points that each round adds to the tableau
 ROUNDS = 2
 PIVOTS = 100  # in one round. Stopping early only loosens the bound.
 TINY = 1e-9
 
-kernel = njit(cache=True, fastmath=True, error_model="numpy")
+
+def kernel(function: Callable[..., Any]) -> Any:
+    return cached(njit(fastmath=True, error_model="numpy")(function))
 
 
 def cheapest_mixture(

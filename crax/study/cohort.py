@@ -16,6 +16,7 @@ from crax.errors import CraxError, require
 from crax.evaluation import SIMULATOR, TABLES, WINDOW, Evaluations, examples
 from crax.measures.histories import LANES, LENGTH
 from crax.measures.series import Series
+from crax.ops.checked import fast_paths
 from crax.population import Population
 from crax.rollout import Rollout
 from crax.runs.code import is_crax
@@ -71,6 +72,10 @@ class Cohort:
         return 3 * (state + activations) + len(self.seeds) * measured * self.job.config["measures"]
 
     def update(self) -> None:
+        with fast_paths(self.job.config["fast_paths"]):
+            self._update()
+
+    def _update(self) -> None:
         before = self.steps
         if not before:
             self._measure(-1)
@@ -119,7 +124,7 @@ class Cohort:
 
     def _examples(self) -> Arrays:
         trainer = self.trainer
-        with unchanged(trainer.topology):
+        with unchanged(trainer.topology), fast_paths(self.job.config["fast_paths"]):
             found = examples(trainer.topology.encoders, trainer.learner.actor, trainer.rollout.window.token)
         return {f"example.{name}": value.cpu().numpy() for name, value in found.items()}
 
