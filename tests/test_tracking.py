@@ -264,7 +264,8 @@ def test_each_job_of_a_sweep_has_its_own_runs_with_the_stored_curves_and_a_resol
         path = Path("my study/runs", run.info.run_group, f"seed_{run.config['seed']}.json")
         record = json.loads(path.read_text())
         assert run.steps == record["curve"]["step"] == list(range(20, 2001, 20))
-        assert [row.get("return") for row in run.rows] == record["curve"]["return"]
+        points = zip(record["curve"]["return"], record["curve"]["episodes"], strict=True)
+        assert [row.get("return") for row in run.rows] == [value if n else None for value, n in points]
         assert run.config["optimizer"] == record["config"]["optimizer"]
         assert run.config["labels"] == {"env": "HeavenHell-3", "method": "React-1"}
         assert run.info.project == run.config["wandb"]["project"] == "at-2000"
