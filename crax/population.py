@@ -43,9 +43,6 @@ class Population:
         """[seeds, *shape]"""
         return torch.zeros(len(self.seeds), *shape, dtype=dtype, device=self.device)
 
-    def each(self, setting: PerSeed) -> list[float]:
-        return np.broadcast_to(setting, len(self.seeds)).tolist()
-
     def tensor(self, array: np.typing.ArrayLike, dtype: torch.dtype | None = None) -> Tensor:
         return torch.tensor(array, dtype=dtype, device=self.device)
 

@@ -28,19 +28,20 @@ class Replay(nn.Module):
         self.ring = map_tensors(lambda x: population.zeros(self.rows, *x.shape[2:], dtype=x.dtype), like)
         register(self, "ring", self.ring)
         self.stream = nn.Buffer(population.stream("replay"))
+        self.warm = False  # a lane holds a whole segment. Until it does, each update asks the device
 
-    def add(self, window: Window, number: int) -> None:
+    def add(self, window: Window, number: Tensor) -> None:
         """Stores the run's `number`-th window, counted from 0."""
-        top = number * self.window % self.rows
-        map_tensors(lambda ring, new: ring[:, top : top + self.window].copy_(new), self.ring, window)
-        age = (top + self.window - 1 - torch.arange(self.rows, device=window.first.device)) % self.rows
+        rows = (number * self.window + torch.arange(self.window, device=number.device)) % self.rows
+        map_tensors(lambda ring, new: ring.index_copy_(1, rows, new), self.ring, window)
+        age = (rows[-1] - torch.arange(self.rows, device=number.device)) % self.rows
         self.starts = (self.ring.first & (age >= self.length - 1)[:, None]).flatten(1).cumsum(1)
 
-    def batches(self, number: int) -> Iterator[tuple[Window, Tensor]]:
-        """What to learn from after that window: nothing, until a lane holds one whole segment."""
-        if (number + 1) * self.window >= self.length:
-            for _ in range(self.updates):
-                yield self.sample()
+    def batches(self, number: Tensor) -> Iterator[tuple[Window, Tensor]]:
+        """What to learn from after that window."""
+        self.warm = self.warm or bool((number + 1) * self.window >= self.length)
+        for _ in range(self.updates * self.warm):
+            yield self.sample()
 
     def sample(self) -> tuple[Window, Tensor]:
         """Segments [seeds, length, segments], and whether each seed had any to draw from: [seeds].

@@ -18,7 +18,7 @@ MakeOptimizer = Callable[[list[nn.Parameter]], Adam]
 
 
 class Trainer(nn.Module):
-    """Trains a population. Its `state_dict` and `updates` are all that it needs to go on."""
+    """Trains a population. Its `state_dict` is all that it needs to go on."""
 
     def __init__(
         self,
@@ -39,11 +39,12 @@ class Trainer(nn.Module):
             [rl_optimizer(rl), aux_optimizer(aux)] if aux else [rl_optimizer(rl)]
         )
         self.batch = rollout.window.reward[0].numel()
-        self.updates, self.total_updates = 0, -(-steps // self.batch)
+        self.total_updates = -(-steps // self.batch)
+        self.updates = nn.Buffer(torch.zeros_like(rollout.stream))  # [seeds], all alike
 
     def update(self) -> tuple[Window, Losses]:
         """Acts for a window and learns from it. Returns the window, and the losses to log."""
-        progress = self.updates / self.total_updates
+        progress = self.updates[0].double() / self.total_updates
         window = self.rollout.collect()
         with_memory = window._replace(memory=self.rollout.before[-1])
         for n, objective in enumerate(self.learner.objectives(window, self.rollout.next_values, progress)):
@@ -56,16 +57,16 @@ class Trainer(nn.Module):
         self.updates += 1
         return window, together(rl_logs, aux_logs, norms)
 
-    def rehearse(self, replay: Replay, window: Window, progress: float) -> None:
+    def rehearse(self, replay: Replay, window: Window, progress: Tensor) -> None:
         """Stores the window, and takes auxiliary steps on past segments."""
-        replay.add(window, self.updates)
+        replay.add(window, self.updates[0])
         encoder = self.topology.encoders[-1]
-        for past, found in replay.batches(self.updates):
+        for past, found in replay.batches(self.updates[0]):
             past = past._replace(memory=encoder.blank(replay.segments))
             features = encoder.unroll(past.memory, past.token, past.first)
             self.descend(found * self.topology.aux_loss(features, past)[0], progress)
 
-    def descend(self, loss: Tensor, progress: float) -> Losses:
+    def descend(self, loss: Tensor, progress: Tensor) -> Losses:
         """One step on a loss [seeds]. No weight serves two seeds, so the sum's gradient is each one's own."""
         found = torch.autograd.grad(loss, self.weights, torch.ones_like(loss), allow_unused=True)
         gradients = dict(zip(self.weights, found, strict=True))

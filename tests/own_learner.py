@@ -28,7 +28,9 @@ class Watched(A2C):
 
     def loss(self, features, window, next_values, progress):
         with Path("updates").open("a") as log:
-            log.write(json.dumps({"pid": os.getpid(), "seeds": self.seeds, "progress": progress}) + "\n")
+            log.write(
+                json.dumps({"pid": os.getpid(), "seeds": self.seeds, "progress": progress.item()}) + "\n"
+            )
         self.calls += 1
         deadline = time.monotonic() + 1
         while self.calls > QUICK_UPDATES and Path("slow").exists() and time.monotonic() < deadline:

@@ -240,7 +240,11 @@ def calls_of_each_kernel():
     )
     firsts, shapes = torch.rand(2, 4, 3) < 0.3, ((3, 4), (5,))
     moments = [randn(*shapes) for _ in range(3)] + [tuple(x.square() for x in randn(*shapes))]
-    rates = torch.ones(2), torch.full((2,), 0.1).double(), [Rule(1, 1e-3, 0, 0.9, 0.99)] * 2
+    rates = (
+        torch.ones(2),
+        torch.full((2,), 0.1).double(),
+        torch.tensor([Rule(1, 1e-3, 0, 0.9, 0.99)] * 2).double(),
+    )
     before = Sparse(*rollout._steps[0][2][0])
     return {
         "mlp": (mlp_ops.mlp, (mlp, randn((4, 3, 5)), steps), [steps.index]),

@@ -5,16 +5,15 @@ import math
 import numpy as np
 import pytest
 import torch
+from crax.learners.returns import advantages
 from helpers import METHODS, REPLAY, SMALL, trainer
 
 from crax.aux_tasks.vae import VAE
 from crax.curves import Curves
 from crax.envs.base import Spec
 from crax.learners.critic import Critic, RunningRMS
-from crax.learners.returns import advantages
 from crax.networks import Size
 from crax.ops.sparse import Sparse
-from crax.optimizers import Adam
 from crax.population import Population
 from crax.tensors import map_tensors
 from crax.window import Window
@@ -70,7 +69,9 @@ def test_a2c_losses_by_hand(backend, share, progress, tau):
     learner.actor.output_bias.data[0] = torch.tensor([0.5, 0.25, 0.125, 0.125]).log()
     actions, ends = Sparse(lane(0, 1)[..., None], None), lane(True, True)
     window = Window(None, ends, actions, lane(2.0, -4), ends, ends)
-    loss, logs = learner.loss([torch.zeros(1, 2, 1, 1)], window, lambda value, _: value, progress)
+    loss, logs = learner.loss(
+        [torch.zeros(1, 2, 1, 1)], window, lambda value, _: value, torch.tensor(progress).double()
+    )
     # V = 0, so the centred advantages are ±3. The largest |reward| is 4.
     entropy = 1.75 * math.log(2)
     true = {
@@ -159,7 +160,7 @@ def test_only_look_ups_take_the_larger_step(overrides, lookups):
         *overrides.split(), "optimizer.lr=0.01", "optimizer.aux_lr=0.01", "optimizer.lookup_lr_factor=3"
     )
     before = {name: weight.clone() for name, weight in built.named_parameters()}
-    built.descend(sum(weight.flatten(1).sum(1) for weight in built.weights), progress=0)
+    built.descend(sum(weight.flatten(1).sum(1) for weight in built.weights), progress=torch.zeros(()))
     steps = {name: (before[name] - weight).mean().item() for name, weight in built.named_parameters()}
     assert steps == pytest.approx({name: 0.03 if name in lookups else 0.01 for name in before}, rel=1e-3)
 
@@ -235,11 +236,15 @@ def test_the_trained_vae_is_near_the_true_distribution():
     torch.manual_seed(0)
     vae = VAE(Population([0], 1), SPEC, Size(2, 1), width=32, latent=1)
     weights = list(vae.parameters())
-    optimizer = Adam(weights, lr=0.02, final_lr_fraction=0, max_grad_norm=1, beta1=0.9, beta2=0.999, eps=1e-8)
+    optimizer = torch.optim.Adam(weights)
     for step in range(1500):
         drawn = torch.multinomial(JOINT.flatten(), 512, replacement=True)
         loss = vae(*outcomes(*torch.unravel_index(drawn, JOINT.shape)))["aux_loss"]
-        optimizer.step(dict(zip(weights, torch.autograd.grad(loss.sum(), weights), strict=True)), step / 1500)
+        optimizer.zero_grad()
+        loss.sum().backward()
+        torch.nn.utils.clip_grad_norm_(weights, 1)
+        optimizer.param_groups[0]["lr"] = 0.02 * (1 - step / 1500)
+        optimizer.step()
     # Predicting o and r apart would be 0.25 off under the first x.
     torch.testing.assert_close(torch.stack([marginal(vae, 0), marginal(vae, 1)]), JOINT, atol=0.08, rtol=0)
 

@@ -177,7 +177,7 @@ def test_optimizers_equal_torch_optim_with_each_seed_clipped_alone(backend, ours
     torch.manual_seed(0)
     weights = [weight(2, 5, 7), weight(2, 3)]
     copies = [[w[s].detach().clone().requires_grad_() for w in weights] for s in range(2)]
-    settings = settings | {"late_lr_factor": 0.25, "late_from": 0.4}
+    settings = settings | {"late_lr_factor": 0.25, "late_from": 0.4, "lookup_lr_factor": 5}
     optimizer = ours(weights, lr=0.1, final_lr_fraction=0.5, max_grad_norm=1.0, eps=1e-3, **settings)
     references = [theirs(own, eps=1e-3, **same) for own in copies]
     for step in range(6):
@@ -186,7 +186,7 @@ def test_optimizers_equal_torch_optim_with_each_seed_clipped_alone(backend, ours
         }
         if step == 2:
             gradients[weights[1]] = None
-        norms = optimizer.step(gradients, progress=step / 10)
+        norms = optimizer.step(gradients, progress=torch.tensor(step).double() / 10)
         for s, (own, reference) in enumerate(zip(copies, references, strict=True)):
             for copy, gradient in zip(own, gradients.values(), strict=True):
                 copy.grad = None if gradient is None else gradient[s].clone()

@@ -133,7 +133,7 @@ def test_replayed_features_equal_those_of_acting(backend):
     built = trainer(*SMALL, *REPLAY, *METHODS["GRU-CRAux"], "env=shopping", "env.size=2", "env.horizon=8")
     rollout, replay, encoder = built.rollout, built.replay, built.topology.encoders[1]
     acted, outcomes, batches = [], [], 0
-    for number in range(15):  # the ring holds 6 windows
+    for number in torch.arange(15):  # the ring holds 6 windows
         window = rollout.collect()
         acted.append(rollout.stepped[1][0].clone())
         outcomes.append(window.outcome.index.clone())

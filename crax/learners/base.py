@@ -8,11 +8,12 @@ from torch import Tensor, nn
 
 from crax.envs.base import Spec
 from crax.learners.critic import Critic, RunningRMS
-from crax.learners.returns import advantages
+from crax.learners.losses import advantages
 from crax.losses import Losses
 from crax.networks import MLP, Size
 from crax.population import PerSeed, Population, per_seed_mean
 from crax.representations.base import Features
+from crax.schedules import Geometric, Schedule
 from crax.window import Window
 
 # The least scale of values and advantages, in units of the largest |reward|, so noise is not magnified.
@@ -47,15 +48,16 @@ class ActorCritic(nn.Module):
         self.population, self.spec = population, spec
         self.gae_lambda = population.tensor(gae_lambda, torch.float32).view(-1, 1, 1)
         self.value_weight = population.tensor(value_weight, torch.float32)
-        schedule = entropy_weight, final_entropy_weight, entropy_decay_share
-        self.schedules = list(zip(*map(population.each, schedule), strict=True))
+        self.entropy_weight: Schedule = Geometric(
+            entropy_weight, final_entropy_weight, entropy_decay_share, population.device
+        )
         self.actor = MLP(population, sizes, width, spec.n_actions, gain=0.01)
         self.critic = Critic(population, sizes, width)
         self.largest_reward = nn.Buffer(population.zeros() + 1e-12)  # seen so far
         self.target_rms = RunningRMS(population, normalisation_rate)
         self.advantage_rms = RunningRMS(population, normalisation_rate)
 
-    def objectives(self, window: Window, next_values: NextValues, progress: float) -> Iterator[Objective]:
+    def objectives(self, window: Window, next_values: NextValues, progress: Tensor) -> Iterator[Objective]:
         """One for each gradient step to take on the window."""
         raise NotImplementedError
 
@@ -66,7 +68,7 @@ class ActorCritic(nn.Module):
         self.critic.rescale(self.target_rms(FLOOR * unit).where(self.target_rms.weight > 0, unit))
 
     @torch.no_grad()
-    def targets(self, value: Tensor, window: Window, next_values: NextValues, progress: float) -> Targets:
+    def targets(self, value: Tensor, window: Window, next_values: NextValues, progress: Tensor) -> Targets:
         """From V(h) [seeds, time, lanes], once for each window."""
         following, ends = next_values(value, self.critic), (window.terminal, window.done)
         advantage = advantages(window.reward, value, following, *ends, self.spec.discount, self.gae_lambda)
@@ -74,13 +76,7 @@ class ActorCritic(nn.Module):
         advantage -= per_seed_mean(advantage).view(-1, 1, 1)
         self.target_rms.add(target)
         self.advantage_rms.add(advantage)
-        unit, weights = self.largest_reward, [decayed(progress, *own) for own in self.schedules]
+        unit = self.largest_reward
         return Targets(
-            advantage, target, self.advantage_rms(FLOOR * unit), self.population.tensor(weights) * unit
+            advantage, target, self.advantage_rms(FLOOR * unit), self.entropy_weight(progress).float() * unit
         )
-
-
-def decayed(progress: float, first: float, last: float, share: float) -> float:
-    """Falls geometrically from `first` to `last` over this share of training, and then stays."""
-    done = min(progress / share, 1)
-    return first ** (1 - done) * last**done

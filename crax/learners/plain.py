@@ -50,7 +50,7 @@ class _Batched(ActorCritic):
         super().__init__(*arguments, **keys)
         self.stack = stack
 
-    def objectives(self, window: Window, next_values: NextValues, progress: float) -> Iterator[Objective]:
+    def objectives(self, window: Window, next_values: NextValues, progress: Tensor) -> Iterator[Objective]:
         batch = None
 
         def objective(features: Sequence[Features]) -> tuple[Tensor, Losses]:

@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from crax.learners.losses import actor_critic_loss, clipped_surrogate_loss
 from crax.learners.plain import Batch, Learner
 from crax.losses import Losses
 
@@ -12,17 +13,11 @@ class PPO(Learner):
         self.epochs, self.clip = epochs, clip
 
     def forward(self, logits: Tensor, value: Tensor, batch: Batch) -> Losses:
-        """−min(ρ A, clip(ρ, 1 ± ε) A), where ρ = π(a | h) / π_old(a | h), with A2C's other two terms."""
+        """A2C's loss, with the clipped surrogate as its policy term."""
         log_pi = logits.log_softmax(-1)
         ratio = (log_pi - batch.logits.log_softmax(-1)).gather(-1, batch.action).squeeze(-1).exp()
-        clipped = ratio.clamp(1 - self.clip, 1 + self.clip)
-        policy_loss = -(ratio * batch.advantage).minimum(clipped * batch.advantage).mean()
-        entropy = -(log_pi.exp() * log_pi).sum(-1).mean()
-        value_loss = (value - batch.target).square().mean()
-        return {
-            "rl_loss": policy_loss - batch.entropy_weight * entropy + batch.value_weight * value_loss,
-            "entropy": entropy,
-            "policy_loss": policy_loss,
-            "value_loss": value_loss,
-            "clipped_share": (ratio != clipped).float().mean(),
-        }
+        policy_loss = clipped_surrogate_loss(ratio, batch.advantage, self.clip)
+        entropy, weights = -(log_pi.exp() * log_pi).sum(-1), (batch.entropy_weight, batch.value_weight)
+        loss, logs = actor_critic_loss(policy_loss, entropy, value - batch.target, *weights)
+        clipped = ratio != ratio.clamp(1 - self.clip, 1 + self.clip)
+        return {"rl_loss": loss, **logs, "clipped_share": clipped.float().mean()}

@@ -1,6 +1,5 @@
 """A gradient's norm, and a step of Adam, for each seed apart."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,26 +36,26 @@ def descend(
     squares: tuple[Tensor, ...],
     scale: Tensor,  # [seeds], multiplies the gradients
     lr: Tensor,  # [seeds], float64
-    rules: Sequence[Rule],  # one for each weight
+    rules: Tensor,  # [weights, 5], float64: a Rule for each
 ) -> None:
     """Updates both moments, then weight −= lr · (weight_decay · weight + gain · mean / (√square + eps))."""
     if (
         _has_kernels()
-        and len(weights) == len(gradients) == len(means) == len(squares) == len(rules)
+        and len(weights) == len(gradients) == len(means) == len(squares)
+        and fits(torch.float64, (len(weights), len(Rule._fields)), rules)
         and _fit(scale.numel(), weights, gradients, means, squares)
         and fits(torch.float32, (scale.numel(),), scale)
         and fits(torch.float64, scale.shape, lr)
     ):
-        _descend(weights, gradients, means, squares, scale, lr, np.array(rules))
+        _descend(weights, gradients, means, squares, scale, lr, rules)
         return
     for weight, gradient, mean, square, rule in zip(weights, gradients, means, squares, rules, strict=True):
-        shape = -1, *[1] * (weight.ndim - 1)
+        shape, (gain, eps, weight_decay, beta1, beta2) = (-1, *[1] * (weight.ndim - 1)), rule
         clipped, rate = gradient * scale.view(shape), lr.view(shape).float()
-        mean.lerp_(clipped, 1 - rule.beta1)
-        square.lerp_(clipped.square(), 1 - rule.beta2)
+        mean.lerp_(clipped, (1 - beta1).float())
+        square.lerp_(clipped.square(), (1 - beta2).float())
         with torch.no_grad():
-            weight.mul_(1 - rule.weight_decay * rate)
-            weight.addcdiv_(mean * rate, square.sqrt().add_(rule.eps), value=-rule.gain)
+            weight.mul_(1 - weight_decay * rate).sub_(gain * rate * mean / (square.sqrt() + eps))
 
 
 def _fit(seeds: int, *groups: tuple[Tensor, ...]) -> bool:
@@ -87,7 +86,7 @@ def _descend(weights: Any, gradients: Any, means: Any, squares: Any, scale: Any,
         weight, gradient, mean, square = weights[n], gradients[n], means[n], squares[n]
         for s in range(len(scale)):
             w, g, m, v = flat(weight, s), flat(gradient, s), flat(mean, s), flat(square, s)
-            _step(w, g, m, v, scale[s], lr[s], rules[n])
+            _step(w, g, m, v, scale[s], lr[s], rules[n, 0])
 
 
 @helper

@@ -15,7 +15,7 @@ from crax.representations.base import Memory, Representation
 class GRU(Representation):
     """Its memory is h, and the gates that the backward pass reuses."""
 
-    def __init__(self, population: Population, spec: Spec, width: int, keep_bias: float = 0.0) -> None:
+    def __init__(self, population: Population, spec: Spec, width: int, keep_bias: float) -> None:
         super().__init__()
         self.population = population
         self.size = Size(width, width)

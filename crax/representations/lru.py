@@ -17,7 +17,7 @@ class LRU(Encoder):
         min_radius: float,
         max_radius: float,
         max_phase: float,
-        layer_norm: bool = False,
+        layer_norm: bool,
     ) -> None:
         super().__init__(width, state_width=2 * width)
         # λ starts evenly spread over a sector of a ring. In these terms, no step can take it past |λ| = 1.

@@ -54,8 +54,11 @@ def upgrade_record(record: dict[str, Any], path: Path) -> dict[str, Any]:
     }
 
 
-def upgrade_checkpoint(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {"measures": np.array(np.nan), "evaluations": np.array(np.nan)} | arrays
+def upgrade_arrays(arrays: dict[str, np.ndarray], version: int) -> dict[str, np.ndarray]:
+    if version == 1 and "updates" in arrays:  # a checkpoint. Agents have only gained entries
+        arrays["trainer.updates"] = arrays.pop("updates")
+        arrays = {"measures": np.array(np.nan), "evaluations": np.array(np.nan)} | arrays
+    return arrays
 
 
 def edited_files(record: dict[str, Any], group: str, files: Sequence[Path]) -> bool:

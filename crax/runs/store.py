@@ -20,7 +20,7 @@ from crax.errors import CraxError, require
 from crax.files import replacing
 from crax.locks import lock
 from crax.runs.migration import MODEL_COPY as MODEL_COPY
-from crax.runs.migration import upgrade_checkpoint, upgrade_record
+from crax.runs.migration import upgrade_arrays, upgrade_record
 
 FORMAT = 2
 UNFINISHED, FINISHED, FAILED = "unfinished", "finished", "failed"
@@ -94,9 +94,6 @@ class Run:
             return str(error)
         return None
 
-    def read_checkpoint(self) -> Arrays:
-        return upgrade_checkpoint(load_arrays(self.checkpoint))
-
     def write(self, record: dict[str, Any]) -> None:
         with replacing(self.path) as file:
             file.write(json.dumps(record | {"format": FORMAT}).encode())
@@ -126,7 +123,7 @@ def load_arrays(path: Path) -> Arrays:
     except Exception as error:  # a flipped bit can make zipfile raise almost anything
         raise Damaged(f"{path} is damaged") from error
     _check_format(path, version)
-    return arrays
+    return upgrade_arrays(arrays, version)
 
 
 def find_runs(*folders: Folders) -> list[Run]:

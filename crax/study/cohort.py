@@ -52,13 +52,17 @@ class Cohort:
             self._load(checkpoints)
 
     @property
+    def updates(self) -> int:
+        return int(self.trainer.updates[0])
+
+    @property
     def steps(self) -> int:
         """That each seed has taken."""
-        return min(self.trainer.updates * self.trainer.batch, self.job.config["steps"])
+        return min(self.updates * self.trainer.batch, self.job.config["steps"])
 
     @property
     def over(self) -> bool:
-        return self.trainer.updates == self.trainer.total_updates or bool((self.curves.diverged >= 0).all())
+        return self.updates == self.trainer.total_updates or bool((self.curves.diverged >= 0).all())
 
     @property
     def arrived(self) -> bool:
@@ -113,7 +117,7 @@ class Cohort:
         for n, seed in enumerate(self.seeds):
             if self.curves.diverged[n] < 0 and not self.over:
                 own = {k: v[n][v[n] >= 0] if _RAGGED in k else v[n] for k, v in state.items()}
-                save_arrays(self.job.run(seed).checkpoint, own | {"updates": np.array(self.trainer.updates)})
+                save_arrays(self.job.run(seed).checkpoint, own)
 
     def _record(self, seed: int) -> dict[str, Any]:
         """The stored one, unless that is of an earlier training, which left no checkpoint."""
@@ -159,7 +163,6 @@ class Cohort:
 
     def _load(self, checkpoints: Sequence[Arrays]) -> None:
         try:
-            self.trainer.updates = int(checkpoints[0]["updates"])
             self.curves.load(_stack(checkpoints, "curves."))
             for n, own in enumerate(checkpoints):
                 self.measures.values[n], self.evaluations.values[n] = own["measures"], own["evaluations"]

@@ -21,7 +21,7 @@ import torch
 
 from crax.errors import CraxError
 from crax.runs.job import Job, split_evenly
-from crax.runs.store import FAILED, Arrays, Damaged
+from crax.runs.store import FAILED, Arrays, Damaged, load_arrays
 from crax.study.cohort import Cohort
 from crax.study.pool import GRACE_SECONDS
 
@@ -72,7 +72,9 @@ class Worker:
 
     def _laggards(self, seeds: Sequence[int]) -> tuple[Cohort, int | None]:
         checkpoints = {seed: self._checkpoint(seed) for seed in seeds}
-        updates = {seed: int(checkpoint.get("updates", 0)) for seed, checkpoint in checkpoints.items()}
+        updates = {
+            seed: int(checkpoint.get("trainer.updates", 0)) for seed, checkpoint in checkpoints.items()
+        }
         least, *later = sorted(set(updates.values()))
         seeds = [seed for seed in seeds if updates[seed] == least]
         cohort = Cohort(self.job, seeds, self.device, [checkpoints[seed] for seed in seeds if least])
@@ -80,7 +82,7 @@ class Worker:
 
     def _checkpoint(self, seed: int) -> Arrays:
         try:
-            return self.job.run(seed).read_checkpoint()
+            return load_arrays(self.job.run(seed).checkpoint)
         except FileNotFoundError:
             return {}
         except Damaged as error:
@@ -103,11 +105,11 @@ class Worker:
             _Every(checkpoint_seconds, cohort.save_checkpoints),
             _Every(min(RECORD_SECONDS, checkpoint_seconds), cohort.save_records),
         ]
-        while not (cohort.arrived or cohort.trainer.updates == until or self.stop.is_set()):
+        while not (cohort.arrived or cohort.updates == until or self.stop.is_set()):
             for chore in chores:
                 chore.poll()
             cohort.update()
-        if cohort.trainer.updates:
+        if cohort.updates:
             for chore in chores:
                 chore.action()
 
