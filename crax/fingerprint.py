@@ -13,21 +13,24 @@ def digest(content: bytes) -> str:
 
 def fingerprint(tree: ast.AST) -> str:
     """Blind to comments, docstrings and formatting, and the same under every version of Python."""
-    return digest(ascii(_plain(tree)).encode())
-
-
-def _plain(node: Any) -> Any:
-    """Leaves out empty fields, as later versions of Python add some."""
-    if isinstance(node, ast.Constant):
-        return (node.value,)
-    if isinstance(node, ast.JoinedStr):  # some versions pad an f-string with empty text
-        return [_plain(part) for part in node.values if getattr(part, "value", None) != ""]
-    if isinstance(node, ast.AST):
-        fields = ((name, _plain(value)) for name, value in ast.iter_fields(node) if name not in _IGNORED)
-        return type(node).__name__, [(name, value) for name, value in fields if value not in (None, [])]
-    if isinstance(node, list):
-        return [_plain(part) for part in node if not _is_docstring(part)]
-    return node
+    words, waiting = [], list[Any]([tree])
+    while waiting:  # not by recursion, as a long sum makes a deep tree
+        node = waiting.pop()
+        if isinstance(node, ast.Constant):
+            words.append(ascii([node.value]))
+        elif isinstance(node, ast.AST):
+            # Later versions of Python add empty fields, and some pad an f-string with empty text.
+            fields = {k: v for k, v in ast.iter_fields(node) if k not in _IGNORED and v not in (None, [])}
+            if isinstance(node, ast.JoinedStr):
+                fields = {"values": [part for part in node.values if getattr(part, "value", None) != ""]}
+            words.append(f"{type(node).__name__}{[*fields]}")
+            waiting += fields.values()
+        elif isinstance(node, list):
+            waiting += (parts := [part for part in node if not _is_docstring(part)])
+            words.append(f"{len(parts)} parts")
+        else:
+            words.append(ascii(node))
+    return digest(" ".join(words).encode())
 
 
 def _is_docstring(node: Any) -> bool:

@@ -105,6 +105,10 @@ def test_a_fingerprint_sees_what_the_interpreter_sees(other, same):
     ) == same
 
 
+def test_a_deep_expression_has_a_fingerprint():
+    assert fingerprint(ast.parse("1" + " + 1" * 900)) != fingerprint(ast.parse("2" + " + 1" * 900))
+
+
 def test_only_the_code_that_a_run_uses_renames_it(edit):
     key = job(*SHORT).key
     for name in ("ppo.py", "lstm.py", "figures.py", "store.py", "pool.py", "halving.py", "shopping.py"):

@@ -2,9 +2,8 @@
 
 import ast
 import importlib.util
-import site
+import re
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.machinery import PathFinder
@@ -25,7 +24,7 @@ _BYSTANDERS = tuple(
         *("config.compose", "config.job", "report", "tracking", "tuning", "api", "cli"),
     )
 )
-_INSTALLED = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+_INSTALLED = re.compile(r"/(?:site|dist)-packages/([^/]+)")
 
 
 def modules_of(names: Iterable[str]) -> Modules:
@@ -130,4 +129,4 @@ def _modules_along(name: str) -> Iterator[tuple[str, Path]]:
 
 def _library(file: Path) -> str | None:
     """The installed package that a file belongs to."""
-    return next((file.relative_to(root).parts[0] for root in _INSTALLED if file.is_relative_to(root)), None)
+    return match[1] if (match := _INSTALLED.search(file.as_posix())) else None
