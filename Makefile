@@ -68,4 +68,4 @@ test: .venv/.browser
 
 .PHONY: test-slurm
 test-slurm: .venv/.installed-dev
-	CRAX_TEST_SLURM=1 experiments/slurm/with_cluster.sh $(BIN)/pytest tests/test_launchers.py -k slurm_jobs
+	CRAX_TEST_SLURM=1 experiments/slurm/with_cluster.sh $(BIN)/pytest tests/cli/test_launchers.py -k slurm_jobs

@@ -5,13 +5,13 @@ from typing import Any
 
 HOMES = {
     "train": "crax.api",
-    "load_results": "crax.results",
-    "load_agent": "crax.loading",
+    "load_results": "crax.storage.results",
+    "load_agent": "crax.agents.loading",
     "write_report": "crax.report",
-    "Encoder": "crax.representations.plain",
-    "Embedding": "crax.representations.plain",
-    "Task": "crax.aux_tasks.plain",
-    "Learner": "crax.learners.plain",
+    "Encoder": "crax.representations.single_seed",
+    "Embedding": "crax.representations.single_seed",
+    "Task": "crax.aux_tasks.single_seed",
+    "Learner": "crax.learners.single_seed",
 }
 __all__ = list(HOMES)
 

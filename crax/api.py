@@ -12,8 +12,8 @@ from crax.config.compose import compose, quoted, use_own_folder
 from crax.config.job import make_job
 from crax.config.mistakes import CONFIG_ERRORS, check_overrides, explain
 from crax.errors import CraxError, require
-from crax.results import read_runs
-from crax.study.runner import run_single
+from crax.execution.runner import run_single
+from crax.storage.results import read_runs
 
 
 def train(*overrides: str, **keys: Any) -> pd.DataFrame:

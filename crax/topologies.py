@@ -6,10 +6,10 @@ from functools import cached_property
 from torch import Tensor, nn
 
 from crax.aux_tasks.base import AuxTask
-from crax.losses import Losses
+from crax.envs.window import Window
+from crax.metrics.logs import Losses
 from crax.networks import Size
 from crax.representations.base import Features, Representation
-from crax.window import Window
 
 MakeEncoder = Callable[[], Representation]
 MakeTask = Callable[[Size], AuxTask]

@@ -93,7 +93,7 @@ class Bench:
             "device": self.device,
             "learner.width": work.width,
             "aux_task.width": work.width,
-            "aux_task.latent": None if work.extra else 8,  # as in the baseline; other tasks have none
+            "aux_task.latent": None if "aux_task=" in " ".join(work.extra) else 8,  # as in the baseline
             "representation.width": work.width if "gru" in work.method else None,
             "env.size": work.size,
         }

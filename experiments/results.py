@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from crax.metrics import is_measure
+from crax.metrics.names import is_measure
 from crax.report import Report, figures
 from crax.report.optima import TARGET, Optimum
-from crax.runs.store import FINISHED
-from crax.scores import BY_TRAINING
+from crax.storage.scores import BY_TRAINING
+from crax.storage.store import FINISHED
 
 HERE = Path(__file__).parent
 TABLES = ("curves", "summary", "comparisons")

@@ -18,9 +18,9 @@ import pytest
 import torch
 from helpers import CRAX, METHODS, QUIET, REPLAY, SMALL, job
 
-from crax.runs.store import find_runs, load_arrays
-from crax.study.announce import announce
-from crax.study.worker import Worker
+from crax.execution.announce import announce
+from crax.execution.worker import Worker
+from crax.storage.store import find_runs, load_arrays
 
 UPDATES = 200
 TINY = [*SMALL, *REPLAY, *METHODS["GRU-CRAux"], *QUIET, "env.size=1", "env.horizon=12"]
@@ -130,7 +130,7 @@ class Command:
         return found
 
     def workers(self):
-        return self.processes("crax.study.worker")
+        return self.processes("crax.execution.worker")
 
     def wait_until(self, condition, pause=0.02):
         def holds():

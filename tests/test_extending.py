@@ -22,13 +22,13 @@ from crax.config.compose import compose, use_own_folder
 from crax.envs.base import Spec
 from crax.envs.heaven_hell import heaven_hell
 from crax.errors import CraxError
+from crax.execution.cohort import Cohort
 from crax.population import Population
+from crax.population.stack import Stack
 from crax.report import analyse
 from crax.report.page import page_data
 from crax.representations.lstm import LSTM
-from crax.rollout import Rollout
-from crax.stack import Stack
-from crax.study.cohort import Cohort
+from crax.training.rollout import Rollout
 
 DOCS = Path(__file__).parents[1] / "docs"
 SPEC = Spec(n_actions=2, categories=(3,), n_reals=0, rewards=None, discount=0.9)

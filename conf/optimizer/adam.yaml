@@ -3,6 +3,6 @@ defaults:
   - shared/rates@_here_
 
 name: adam
-_target_: crax.optimizers.Adam
+_target_: crax.training.optimizers.Adam
 beta1: 0.7  # less momentum than is usual, as the policy keeps moving the target
 beta2: 0.999

@@ -3,5 +3,5 @@ defaults:
   - shared/rates@_here_
 
 name: rmsprop
-_target_: crax.optimizers.RMSprop
+_target_: crax.training.optimizers.RMSprop
 alpha: 0.99  # the decay of the mean square

@@ -2,9 +2,9 @@
 
 from torch import Generator, Tensor, nn
 
-from crax.losses import Losses
+from crax.envs.window import Window
+from crax.metrics.logs import Losses
 from crax.representations.base import Representation
-from crax.window import Window
 
 
 class AuxTask(nn.Module):

@@ -5,10 +5,10 @@ from torch import Generator, Tensor
 from crax.aux_tasks.base import AuxTask
 from crax.aux_tasks.likelihood import OutcomeLikelihood
 from crax.envs.base import Spec
-from crax.losses import Losses
+from crax.envs.window import Window
+from crax.metrics.logs import Losses
 from crax.networks import MLP, Size
 from crax.population import Population, per_seed_mean
-from crax.window import Window
 
 
 class Direct(AuxTask):

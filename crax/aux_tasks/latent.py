@@ -7,12 +7,12 @@ from torch import Tensor, nn
 
 from crax.aux_tasks.base import AuxTask
 from crax.envs.base import Spec
-from crax.losses import Losses
+from crax.envs.window import Window
+from crax.metrics.logs import Losses
 from crax.networks import MLP, Size
 from crax.population import Population, per_seed_mean
+from crax.population.tensors import map_tensors
 from crax.representations.base import Representation
-from crax.tensors import map_tensors
-from crax.window import Window
 
 
 class Latent(AuxTask):

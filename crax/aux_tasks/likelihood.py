@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from crax.envs.base import Spec
+from crax.envs.window import Window
 from crax.networks import Size
 from crax.ops.categorical import log_prob_and_entropy
 from crax.ops.sparse import Sparse
 from crax.population import Population
-from crax.window import Window
 
 MAX_REWARD_CLASSES = 32
 # A real that can be predicted exactly would otherwise drive its density, and its gradient, to infinity.

@@ -6,12 +6,12 @@ from torch import Generator, Tensor, nn
 from crax.aux_tasks.base import AuxTask
 from crax.aux_tasks.likelihood import OutcomeLikelihood, Target
 from crax.envs.base import Spec
-from crax.losses import Losses
+from crax.envs.window import Window
+from crax.metrics.logs import Losses
 from crax.networks import MLP, Size
 from crax.ops.gaussian import draw_and_kl
 from crax.ops.random import normal
 from crax.population import Population, per_seed_mean
-from crax.window import Window
 
 
 class VAE(AuxTask):

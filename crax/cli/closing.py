@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from crax.errors import require
-from crax.metrics import GREEDY, POLICIES, SAMPLED
-from crax.runs.store import FINISHED, Run
-from crax.study.runner import Outcome
-from crax.tracking.whereabouts import job_whereabouts
+from crax.execution.runner import Outcome
+from crax.metrics.names import GREEDY, POLICIES, SAMPLED
+from crax.storage.store import FINISHED, Run
+from crax.tracking.status import job_status
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,7 +22,7 @@ def conclude(outcomes: Sequence[Outcome]) -> None:
             print(
                 f"The results are in {folder}. Draw them with: crax-report {shlex.quote(folder)}", flush=True
             )
-    for sentence in job_whereabouts(job for job, _ in outcomes):
+    for sentence in job_status(job for job, _ in outcomes):
         print(sentence, flush=True)
 
     failures = [
@@ -34,8 +34,8 @@ def conclude(outcomes: Sequence[Outcome]) -> None:
 
 
 def _table(runs: Sequence[Run]) -> str:
-    from crax.results import CONDITION, read_runs  # pandas is slow to import
-    from crax.scores import BASES, BY_EVALUATION, BY_TRAINING, final_scores
+    from crax.storage.results import CONDITION, read_runs  # pandas is slow to import
+    from crax.storage.scores import BASES, BY_EVALUATION, BY_TRAINING, final_scores
 
     scores = final_scores(read_runs(runs)[1])
     evaluated = scores[f"{SAMPLED}_return"].notna()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from crax.cli.errors import plain_errors
-from crax.errors import CraxError, require
+from crax.errors import require
 
 if TYPE_CHECKING:
     from crax.envs.pomdp import POMDP
@@ -44,10 +44,10 @@ def _parser() -> argparse.ArgumentParser:
 def _load(problem: str, settings: Sequence[str]) -> tuple["POMDP", int]:
     """The model and its horizon, with the defaults that `crax env=…` has."""
     from omegaconf import OmegaConf
-    from yaml import YAMLError
 
+    from crax.config.checks import check_keys
     from crax.config.components import load_problem
-    from crax.config.compose import CONF
+    from crax.config.compose import compose
     from crax.config.schema import OPTIONS, Sized
 
     domains = [name for name, schema in OPTIONS["env"].items() if issubclass(schema, Sized)]
@@ -57,21 +57,12 @@ def _load(problem: str, settings: Sequence[str]) -> tuple["POMDP", int]:
     )
     for setting in settings:
         require("=" in setting, f"expected KEY=VALUE after the problem, not '{setting}'")
-    option = problem if problem in domains else "pomdp_file"
-    defaults: Any = OmegaConf.load(CONF / "env" / f"{option}.yaml")
-    del defaults["defaults"]  # Hydra's way to name the schema
-    if option == "pomdp_file":
-        defaults.path = ""  # set last, as OmegaConf would resolve a ${…} in the file's name
-    try:
-        config = OmegaConf.merge({"env": OmegaConf.structured(OPTIONS["env"][option])}, {"env": defaults})
-        config.merge_with_dotlist([f"env.{setting.removeprefix('env.')}" for setting in settings])
-        env: Any = OmegaConf.to_container(config.env, resolve=True, throw_on_missing=True)
-    except YAMLError as error:
-        raise CraxError(f"cannot read the values in '{' '.join(settings)}'") from error
-    require(env["horizon"] >= 1, f"env.horizon must be at least 1, not {env['horizon']}")
-    if option == "pomdp_file":
-        env["path"] = problem
-    return load_problem(env), env["horizon"]
+    choice = [f"env={problem}"] if problem in domains else ["env=pomdp_file", "env.path=file"]
+    env = compose([*choice, *(f"env.{setting.removeprefix('env.')}" for setting in settings)]).env
+    check_keys(env, "env.")
+    # The path comes last, as OmegaConf would resolve a ${…} in the file's name.
+    keys: Any = OmegaConf.to_container(env, resolve=True)
+    return load_problem(keys | ({} if problem in domains else {"path": problem})), env.horizon
 
 
 def _facts(model: "POMDP", horizon: int, options: argparse.Namespace) -> dict[str, Any]:

@@ -23,9 +23,9 @@ from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 from omegaconf import DictConfig, OmegaConf
 
 from crax.errors import Interrupted
-from crax.runs.job import Job
-from crax.study import signals
-from crax.study.runner import Outcome, run_job
+from crax.execution.runner import Outcome, run_job
+from crax.storage.job import Job
+from crax.system import signals
 
 POLL_SECONDS = 0.2
 KILL_WAIT_SECONDS = 60  # for what follows Slurm's SIGTERM, by default after 30 s. If nothing does, train on

@@ -8,7 +8,7 @@ from crax.cli.errors import plain_errors
 from crax.cli.launch import launcher_kind
 from crax.config.job import make_job
 from crax.errors import require
-from crax.study.runner import run_single
+from crax.execution.runner import run_single
 
 
 def single(cfg: DictConfig) -> None:

@@ -21,8 +21,8 @@ from crax.cli.launch import Task, launch, launcher_kind
 from crax.config.checks import MAX_SEEDS, check_seeds
 from crax.config.job import make_job
 from crax.errors import CraxError, MeaninglessCombination, require
-from crax.runs.job import Job
-from crax.study.runner import Outcome, announce, choose_device, run_job
+from crax.execution.runner import Outcome, announce, choose_device, run_job
+from crax.storage.job import Job
 
 MAX_JOBS, MAX_RUNS = 1000, 100_000  # Slurm's arrays hold 1,001 jobs by default
 TOO_LARGE = (

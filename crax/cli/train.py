@@ -4,7 +4,7 @@ import os
 import sys
 
 from crax.cli.errors import plain_errors
-from crax.study import signals
+from crax.system import signals
 
 # As overrides, so that they also replace those of an experiment, whose seeds and folder are for reporting.
 TUNING = [f"seed={list(range(1000, 1008))}", "output_dir=multirun_outputs/tuning"]

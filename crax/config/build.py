@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from pkgutil import resolve_name
 from typing import Any
 
 from crax.config.components import factory, load_problem
@@ -11,10 +12,10 @@ from crax.envs.pomdp import POMDP
 from crax.learners.base import ActorCritic
 from crax.ops.checked import fast_paths
 from crax.population import Population
-from crax.replay import Replay
-from crax.rollout import Rollout
 from crax.topologies import Topology
-from crax.trainer import Trainer
+from crax.training.replay import Replay
+from crax.training.rollout import Rollout
+from crax.training.trainer import Trainer
 
 
 def build(config: dict[str, Any], seeds: Sequence[int], device: str = "cpu") -> Trainer:
@@ -48,7 +49,7 @@ def _build(config: dict[str, Any], seeds: Sequence[int], device: str) -> Trainer
 def build_env(config: dict[str, Any], problem: Any, population: Population) -> Environment:
     if isinstance(problem, POMDP):
         return FiniteEnvironment(population, problem, config["env"]["horizon"])
-    return problem.environment(population)
+    return resolve_name(problem.environment)(population, problem)
 
 
 def build_networks(

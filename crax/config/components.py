@@ -22,7 +22,7 @@ def factory(component: dict[str, Any], *arguments: Any, without: tuple[str, ...]
 
 
 def load_problem(env: dict[str, Any]) -> Any:
-    """A POMDP, or else an object with a `name` and a method `environment(population)`."""
+    """A POMDP, or else an object with a `name` and an `environment`: the dotted name of what steps it."""
     return factory(env, without=("horizon",))()
 
 

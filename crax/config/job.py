@@ -12,12 +12,12 @@ from crax.config.components import load_problem, name_of
 from crax.config.compose import CONF
 from crax.config.schema import OPTIONS
 from crax.envs.pomdp import POMDP
-from crax.fingerprint import digest
-from crax.runs.code import TRAINING, Modules, is_crax, modules_of, modules_of_target, name_of_code
-from crax.runs.job import Job
-from crax.runs.other_code import accepting
-from crax.runs.paths import hide
-from crax.runs.settings import Settings
+from crax.storage.code import TRAINING, Modules, is_crax, modules_of, modules_of_target, name_of_code
+from crax.storage.job import Job
+from crax.storage.other_code import accepting
+from crax.storage.paths import hide
+from crax.storage.settings import Settings
+from crax.system.fingerprint import digest
 
 # Keys that change no number of a run. The seed has its own place in a run's name.
 OPERATIONAL = (
@@ -86,7 +86,9 @@ def _chosen(config: dict[str, Any], with_task: bool) -> Settings:
 
 def identify_problem(settings: Settings, env: dict[str, Any], problem: Any) -> tuple[Settings, Modules]:
     """An environment's settings, with digests of what it is in place of where it is, and its modules."""
-    modules = modules_of([env["_target_"], *getattr(problem, "modules", ())])
+    modules = modules_of(
+        [env["_target_"], getattr(problem, "environment", ""), *getattr(problem, "modules", ())]
+    )
     settings, path = dict(settings), Path(str(env.get("path", ""))).expanduser()
     if model := getattr(problem, "digest", None):
         settings["model"] = model

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from torch import Tensor
 
+from crax.envs.window import Window
 from crax.learners.base import ActorCritic, NextValues, Objective
 from crax.learners.losses import actor_critic_loss, policy_gradient_loss
-from crax.losses import Losses
+from crax.metrics.logs import Losses
 from crax.ops.categorical import log_prob_and_entropy
 from crax.representations.base import Features
-from crax.window import Window
 
 
 class A2C(ActorCritic):

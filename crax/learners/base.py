@@ -7,14 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from crax.envs.base import Spec
+from crax.envs.window import Window
 from crax.learners.critic import Critic, RunningRMS
 from crax.learners.losses import advantages
-from crax.losses import Losses
+from crax.metrics.logs import Losses
 from crax.networks import MLP, Size
 from crax.population import PerSeed, Population, per_seed_mean
 from crax.representations.base import Features
 from crax.schedules import Geometric, Schedule
-from crax.window import Window
 
 # The least scale of values and advantages, in units of the largest |reward|, so noise is not magnified.
 FLOOR = 0.01

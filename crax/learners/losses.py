@@ -5,7 +5,7 @@ Their inputs are [..., time, lanes], with or without a seed axis, and the losses
 
 from torch import Tensor
 
-from crax.losses import Losses
+from crax.metrics.logs import Losses
 from crax.ops.scan import reverse_scan
 
 STEPS = (-2, -1)

@@ -3,8 +3,8 @@
 from torch import Tensor
 
 from crax.learners.losses import actor_critic_loss, clipped_surrogate_loss
-from crax.learners.plain import Batch, Learner
-from crax.losses import Losses
+from crax.learners.single_seed import Batch, Learner
+from crax.metrics.logs import Losses
 
 
 class PPO(Learner):

@@ -13,11 +13,11 @@ from crax.envs.pomdp import POMDP, Ints
 from crax.measures.beliefs import as_rows, marginals, variables
 from crax.ops.sparse import Sparse
 from crax.population import Population
+from crax.population.tensors import map_tensors
 from crax.representations.base import Representation
 from crax.representations.belief import Belief
 from crax.representations.reactive import Reactive
-from crax.rollout import Rollout
-from crax.tensors import map_tensors
+from crax.training.rollout import Rollout
 
 LENGTH, LANES, HELD_OUT = 32, 192, 48  # steps in a lane; lanes that are kept, and those never fitted
 POOL, POOL_ENTRIES = (512, 8192), 2**16  # lanes that are played: as many as hold so many beliefs' entries

@@ -10,19 +10,19 @@ from torch import Tensor
 
 from crax.aux_tasks.base import AuxTask
 from crax.envs.pomdp import Ints
+from crax.envs.window import Window
 from crax.measures.beliefs import Outcomes
 from crax.measures.histories import Histories
 from crax.ops.sparse import Sparse
-from crax.tensors import map_tensors
-from crax.window import Window
+from crax.population.tensors import map_tensors
 
-QUESTIONS, MOST_OUTCOMES = 256, 2048
+PAIRS, MOST_OUTCOMES = 256, 2048
 TELLING = 0.1  # the total variation by which the past must change a prediction
 DRAWS, MOST_DRAWS = 2, 64  # at once, and in all
 TOLERANCE, RELATIVE_TOLERANCE = 0.005, 0.05  # the estimate's error, in nats or as a share of it
 
 
-class Questions:
+class PredictionSet:
     """Histories with an action each. In half of them the outcome depends on more than the situation."""
 
     def __init__(self, histories: Histories, first_observation: int) -> None:
@@ -38,7 +38,7 @@ class Questions:
         telling = abs(exact - (averaging @ exact)[case]).sum(1) / 2 > TELLING
         order = np.argsort(np.where(telling, telling.cumsum(), (~telling).cumsum()), kind="stable")
         sizes = np.diff(exact.indptr)[order].cumsum()
-        asked = order[: min(QUESTIONS, max(1, np.searchsorted(sizes, MOST_OUTCOMES)))]
+        asked = order[: min(PAIRS, max(1, np.searchsorted(sizes, MOST_OUTCOMES)))]
 
         answers = exact[asked].tocoo()  # an entry for each question and outcome that can follow
         self.history: Ints = history[asked][answers.row]

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from crax.curves import POINTS, sparse_column
 from crax.envs.base import Spec
-from crax.measures.yardstick import Scores, Yardstick, as_untrained, obstacle
-from crax.metrics import measure_names
+from crax.measures.suite import Scores, Suite, as_untrained, why_unmeasurable
+from crax.metrics.curves import POINTS, sparse_column
+from crax.metrics.names import measure_names
 from crax.topologies import Topology
 
 PERCENTS = (1, 2, 4, 6, 8, 10, 14, 20, 30, 50, 100)  # most is learned early
@@ -26,14 +26,14 @@ class Series:
         self._fixed: list[Scores] = []
 
     @cached_property
-    def yardstick(self) -> Yardstick | None:
-        return None if obstacle(self.spec) else Yardstick(self.spec, self.horizon)
+    def suite(self) -> Suite | None:
+        return None if why_unmeasurable(self.spec) else Suite(self.spec, self.horizon)
 
     def add(self, before: int, after: int) -> None:
         """Measures if a point lies beyond `before` steps, and no further than `after`."""
         due = (before < self.steps) & (self.steps <= after)
-        if due.any() and self.yardstick:
-            scores = self._fixed or self.yardstick.measure(self.topology, len(self.values))
+        if due.any() and self.suite:
+            scores = self._fixed or self.suite.measure(self.topology, len(self.values))
             self._fixed = [] if self.topology.has_weights else scores
             self.values[:, due] = [[[own.get(name, np.nan) for name in self.names]] for own in scores]
 

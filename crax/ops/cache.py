@@ -19,9 +19,9 @@ from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 
 from crax.errors import CraxError
-from crax.files import replacing
-from crax.fingerprint import digest
 from crax.ops.source import Source
+from crax.system.files import replacing
+from crax.system.fingerprint import digest
 
 # Following names does not lead into the vector type's operators, so every file here counts.
 _SOURCES = digest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))

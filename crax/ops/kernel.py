@@ -84,7 +84,7 @@ class Kernel:
         self.compiled._can_compile = False
 
     def __call__(self, *arguments: Any) -> None:
-        if has_torch_function_unary(_ANY_TENSOR):  # lets `graph.Graph` see the call
+        if has_torch_function_unary(_ANY_TENSOR):  # lets `graph.CallReplay` see the call
             return handle_torch_function(self, (_ANY_TENSOR,), *arguments)
         return self._run(_unwrap(arguments))
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from crax.fingerprint import digest, fingerprint
+from crax.system.fingerprint import digest, fingerprint
 
 Namespace = Mapping[str, Any]
 _LIBRARIES = {"torch", "numpy", "numba", *sys.stdlib_module_names}

@@ -12,7 +12,7 @@ from platformdirs import user_cache_dir
 
 from crax.envs.pomdp import POMDP
 from crax.errors import CraxError
-from crax.files import replacing
+from crax.system.files import replacing
 
 VERSION = 1
 

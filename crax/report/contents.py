@@ -7,13 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from crax.errors import require
-from crax.metrics import EPISODE_METRICS, EPISODES, EVALUATION_METRICS, GREEDY, SAMPLED
+from crax.metrics.names import EPISODE_METRICS, EPISODES, EVALUATION_METRICS, GREEDY, SAMPLED
 from crax.report.looks import reading_order
 from crax.report.optima import OPTIMUM_METRIC, Optimum, find_optimum
 from crax.report.summary import compare, mean_curves, summarise
-from crax.results import metrics, read_runs
-from crax.runs.store import FINISHED, Run, find_runs
-from crax.scores import RUN, final_scores, headline
+from crax.storage.results import metrics, read_runs
+from crax.storage.scores import RUN, final_scores, headline
+from crax.storage.store import FINISHED, Run, find_runs
 
 
 @dataclass(frozen=True)

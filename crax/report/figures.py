@@ -13,7 +13,7 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from crax.metrics import EVALUATION_METRICS, POLICIES, UNTRAINED, is_measure, split_measure
+from crax.metrics.names import EVALUATION_METRICS, POLICIES, UNTRAINED, is_measure, split_measure
 from crax.report import panels
 from crax.report.contents import Report
 from crax.report.looks import choose_looks

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from crax.files import replacing
-from crax.metrics import is_measure
+from crax.metrics.names import is_measure
 from crax.report import figures, page, tables
 from crax.report.contents import Report
+from crax.system.files import replacing
 
 
 def save(report: Report, out: Path | str | None = None, trust_code: bool = False) -> Path:

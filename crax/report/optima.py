@@ -15,7 +15,7 @@ from crax.envs.pomdp_file import pomdp_file
 from crax.envs.rock_sample import rock_sample
 from crax.envs.shopping import shopping
 from crax.errors import CraxError
-from crax.runs.store import MODEL_COPY
+from crax.storage.store import MODEL_COPY
 
 OPTIMUM_METRIC = "discounted_return"
 TIME_LIMIT = 3  # seconds for each problem that the cache does not know

@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter, LogLocator
 
 from crax.report.looks import Look
 from crax.report.optima import EXACT, TARGET, USABLE, Optimum
-from crax.runs.store import FAILED, UNFINISHED
+from crax.storage.store import FAILED, UNFINISHED
 
 LINE: dict[str, Any] = {"linewidth": 1.2, "markersize": 3.5, "markeredgewidth": 0}
 OPTIMUM_LINE: dict[str, Any] = {"color": "0.4", "linewidth": 0.9, "linestyle": (0, (3, 2)), "zorder": 1.5}

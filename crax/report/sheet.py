@@ -15,13 +15,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from crax.metrics import EVALUATION_METRICS, SAMPLED
+from crax.metrics.names import EVALUATION_METRICS, SAMPLED
 from crax.report import panels
 from crax.report.contents import Report
 from crax.report.looks import choose_looks
 from crax.report.optima import EXACT, Optimum
 from crax.report.wording import metric_title
-from crax.results import CONDITION
+from crax.storage.results import CONDITION
 
 COLUMNS = 3
 WIDTH, LEFT, RIGHT, TITLE, GAP = 3.5, 0.95, 0.1, 0.17, 0.5  # inches: a column, and the room around panels

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crax.metrics import EPISODE_METRICS, EPISODES, SAMPLED
+from crax.metrics.names import EPISODE_METRICS, EPISODES, SAMPLED
 from crax.report.optima import Optimum
 from crax.report.solving import holds_from, verdicts
 from crax.report.statistics import interquartile_mean, probability_of_beating
-from crax.results import CONDITION
-from crax.runs.store import FAILED, FINISHED, UNFINISHED
-from crax.scores import BY_EVALUATION, BY_TRAINING, RUN, bridged, without_repeats
+from crax.storage.results import CONDITION
+from crax.storage.scores import BY_EVALUATION, BY_TRAINING, RUN, bridged, without_repeats
+from crax.storage.store import FAILED, FINISHED, UNFINISHED
 
 _PAIR = [*CONDITION, "other_method", "other_variant"]
 _LEARNING = ["seed", "step", "value", EPISODES]

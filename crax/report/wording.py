@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from crax.metrics import UNTRAINED, is_measure, measure_names, split_measure
+from crax.metrics.names import UNTRAINED, is_measure, measure_names, split_measure
 from crax.report.contents import Report
 from crax.report.optima import EXACT, Optimum
-from crax.results import CONDITION
-from crax.runs.store import FAILED
-from crax.scores import BASES, BY_EVALUATION, BY_TRAINING
-from crax.variants import unequal_settings
+from crax.storage.results import CONDITION
+from crax.storage.scores import BASES, BY_EVALUATION, BY_TRAINING
+from crax.storage.store import FAILED
+from crax.storage.variants import unequal_settings
 
 ABSENT = "–"
 SHOWN_FAILURES = 3  # for each condition

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from crax.envs.base import Spec
-from crax.representations.plain import Embedding, Encoder
+from crax.representations.single_seed import Embedding, Encoder
 
 
 class Attention(Encoder):

@@ -12,10 +12,10 @@ from typing import Any
 import wandb
 
 from crax.errors import CraxError
-from crax.runs.store import FAILED, FINISHED, UNFINISHED
+from crax.storage.store import FAILED, FINISHED, UNFINISHED
 from crax.tracking.destination import AUTO, OFFLINE, ONLINE, Destination
 from crax.tracking.entry import Entry
-from crax.tracking.slot import Receipt, Slot
+from crax.tracking.run_folder import Receipt, RunFolder
 
 TIMEOUT_SECONDS = 30
 MAX_DELETIONS = 20  # that one upload skips over
@@ -83,12 +83,12 @@ def room_for_runs() -> int:
 class Upload:
     """An open W&B run. Online, the client drops the steps that the server has. Offline, it starts anew."""
 
-    def __init__(self, slot: Slot, entry: Entry, destination: Destination) -> None:
-        self.slot, self.entry, self.destination, self.points = slot, entry, destination, 0
-        self.online, receipt = destination.mode == ONLINE, slot.receipt()
+    def __init__(self, folder: RunFolder, entry: Entry, destination: Destination) -> None:
+        self.folder, self.entry, self.destination, self.points = folder, entry, destination, 0
+        self.online, receipt = destination.mode == ONLINE, folder.receipt()
         self.deletions = receipt.deletions if receipt and receipt.names(entry, destination) else 0
-        slot.clear_staging()
-        slot.staging.mkdir(parents=True)  # where wandb cannot, it writes to /tmp instead of failing
+        folder.clear_staging()
+        folder.staging.mkdir(parents=True)  # where wandb cannot, it writes to /tmp instead of failing
         self.run = self._open()
 
     def extend(self, entry: Entry) -> None:
@@ -109,7 +109,7 @@ class Upload:
         shutil.rmtree(staged if self.online else staged / "logs", ignore_errors=True)
         staged.mkdir(exist_ok=True)
         receipt = Receipt(entry.id, entry.status, self.points, *self.destination, url, self.deletions)
-        self.slot.fill(staged, receipt)
+        self.folder.fill(staged, receipt)
 
     def _open(self) -> wandb.Run:
         """The server answers 409 to the id of a deleted run, so the run then takes the next id."""
@@ -128,7 +128,7 @@ class Upload:
             mode="online" if self.online else "offline",
             project=self.destination.project,
             entity=self.destination.entity,
-            dir=self.slot.staging.absolute(),
+            dir=self.folder.staging.absolute(),
             id=f"{entry.id[-60:]}-{self.deletions}" if self.deletions else entry.id,
             name=entry.name,
             group=entry.group,

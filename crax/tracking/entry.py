@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from crax.metrics import EPISODE_METRICS, EPISODES
-from crax.runs.paths import hide
-from crax.runs.store import FINISHED, UNFINISHED, Damaged, Run
+from crax.metrics.names import EPISODE_METRICS, EPISODES
+from crax.storage.paths import hide
+from crax.storage.store import FINISHED, UNFINISHED, Damaged, Run
 
 MAX_TAG = 64
 

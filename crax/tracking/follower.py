@@ -28,10 +28,10 @@ def main(asked: str, folder: str, *records: str) -> None:
     threading.Thread(target=_watch_parent, args=(over,), daemon=True).start()
     over.wait(POLL_SECONDS)  # before the imports, which would take time from the workers' start
 
-    from crax.runs.store import Run
+    from crax.storage.store import Run
     from crax.tracking.client import connect
     from crax.tracking.destination import Destination
-    from crax.tracking.slot import read_seed
+    from crax.tracking.run_folder import read_seed
     from crax.tracking.view import View
 
     runs = [Run(Path(folder, record)) for record in records]

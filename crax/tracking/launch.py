@@ -6,10 +6,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from crax.runs.job import Job
-from crax.runs.store import Run
+from crax.storage.job import Job
+from crax.storage.store import Run
 from crax.tracking.destination import DISABLED, Destination, requested
-from crax.tracking.slot import LOG, read_seed, wandb_folder
+from crax.tracking.run_folder import LOG, read_seed, wandb_folder
 
 WAIT_SECONDS, WAIT_SECONDS_A_RUN = 30, 0.25
 INTERRUPTED_SECONDS = 5
@@ -33,8 +33,8 @@ def following(job: Job) -> Iterator[None]:
 def _pending(run: Run, destination: Destination) -> bool:
     if not run.ended():
         return True
-    slot, entry = read_seed(run)
-    return slot.lacks(entry, destination)
+    folder, entry = read_seed(run)
+    return folder.lacks(entry, destination)
 
 
 def _start(runs: list[Run], destination: Destination) -> subprocess.Popen[bytes] | None:

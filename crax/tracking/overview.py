@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 import wandb
 
-from crax.fingerprint import digest
-from crax.metrics import EPISODE_METRICS, measure_names
+from crax.metrics.names import EPISODE_METRICS, measure_names
+from crax.system.fingerprint import digest
 from crax.tracking.entry import Entry
 
 

@@ -8,15 +8,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from crax.errors import require
-from crax.fingerprint import digest
 from crax.report import write_report
-from crax.runs.store import find_runs
+from crax.storage.store import find_runs
+from crax.system.fingerprint import digest
 from crax.tracking.client import connect
 from crax.tracking.destination import DISABLED, ONLINE, requested
 from crax.tracking.overview import overview_entry
-from crax.tracking.slot import Slot, Source, read_seed, wandb_folder
+from crax.tracking.run_folder import RunFolder, Source, read_seed, wandb_folder
+from crax.tracking.status import upload_status
 from crax.tracking.view import View
-from crax.tracking.whereabouts import whereabouts
 
 
 def publish(folders: Sequence[Path], options: dict[str, str]) -> None:
@@ -32,9 +32,9 @@ def publish(folders: Sequence[Path], options: dict[str, str]) -> None:
         # Equal numbers from other trainings, such as a teammate's, make another report.
         contents = " ".join([overview.id, *sorted(run.read()["id"] for run in runs)])
         overview = replace(overview, id=f"report_{digest(contents.encode())}")
-        sources.append(lambda: (Slot(wandb_folder(runs[0]), "report"), overview))
+        sources.append(lambda: (RunFolder(wandb_folder(runs[0]), "report"), overview))
         view = View(sources, destination, partial(print, "crax-publish:", file=sys.stderr), resend=True)
         view.close()
-    for sentence in whereabouts((*source(), asked) for source in sources):
+    for sentence in upload_status((*source(), asked) for source in sources):
         print(sentence)
     require(not view.errors, "not every run was published")

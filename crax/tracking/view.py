@@ -8,11 +8,11 @@ from functools import partial
 
 import filelock
 
-from crax.runs.store import UNFINISHED, Damaged
+from crax.storage.store import UNFINISHED, Damaged
 from crax.tracking.client import Upload, room_for_runs
 from crax.tracking.destination import ONLINE, Destination
 from crax.tracking.entry import Entry
-from crax.tracking.slot import Slot, Source
+from crax.tracking.run_folder import RunFolder, Source
 
 THREADS = 8  # online, to overlap the waits for the server
 WAIT_SECONDS = 0.5
@@ -51,14 +51,14 @@ class View:
         entry = None
         try:
             with suppress(FileNotFoundError, Damaged):  # training writes it anew
-                slot, entry = source()
-            done = self._update(source, slot, entry, last) if entry else last
+                folder, entry = source()
+            done = self._update(source, folder, entry, last) if entry else last
         except Exception as error:
             self.errors += 1
             self.report(f"{entry.name if entry else 'a run'}: {type(error).__name__}: {error}")
             done = True
             if entry and source in self.locks and self.locks[source].is_locked:
-                slot.clear_staging()
+                folder.clear_staging()
         if done:
             del self.sources[source]
         if done or source not in self.uploads:
@@ -69,23 +69,23 @@ class View:
         if lock := self.locks.pop(source, None):
             lock.release()
 
-    def _update(self, source: Source, slot: Slot, entry: Entry, last: bool) -> bool:
+    def _update(self, source: Source, folder: RunFolder, entry: Entry, last: bool) -> bool:
         """Returns whether this view is done with the run."""
-        if (upload := self.uploads.get(source)) and upload.slot != slot:  # it is being trained anew
+        if (upload := self.uploads.get(source)) and upload.folder != folder:  # it is being trained anew
             upload.finish()
             self._let_go(source)
         closing = last or entry.status != UNFINISHED
         if source not in self.uploads:
             if entry.blank or self.errors >= MAX_ERRORS or (len(self.uploads) >= self.room and not closing):
                 return closing
-            self.locks[source] = slot.lock()
+            self.locks[source] = folder.lock()
             try:
                 self.locks[source].acquire(blocking=False)
             except filelock.Timeout:
                 return last and entry.status == UNFINISHED
-            if not (self.resend or slot.lacks(entry, self.destination)):
+            if not (self.resend or folder.lacks(entry, self.destination)):
                 return closing
-            self.uploads[source] = Upload(slot, entry, self.destination)
+            self.uploads[source] = Upload(folder, entry, self.destination)
         self.uploads[source].extend(entry)
         if closing:
             self.uploads[source].finish()

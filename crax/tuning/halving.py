@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crax.metrics import EPISODES, SAMPLED
-from crax.runs.job import Job
-from crax.runs.store import FAILED
-from crax.scores import headline, without_repeats
+from crax.metrics.names import EPISODES, SAMPLED
+from crax.storage.job import Job
+from crax.storage.scores import headline, without_repeats
+from crax.storage.store import FAILED
 from crax.tuning.trials import advance, discard
 
 TIE = 0.005  # of the best score

@@ -14,9 +14,9 @@ from crax.config.checks import check_keys
 from crax.config.job import make_job
 from crax.config.schema import OPTIONS
 from crax.errors import require
-from crax.fingerprint import digest
-from crax.runs.job import Job
-from crax.runs.settings import flatten
+from crax.storage.job import Job
+from crax.storage.settings import flatten
+from crax.system.fingerprint import digest
 from crax.tuning.halving import halve
 from crax.tuning.space import Point, points
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from crax.errors import CraxError
-from crax.files import replacing
-from crax.locks import lock
+from crax.system.files import replacing
+from crax.system.locks import lock
 
 
 def stored_trials(path: Path) -> pd.DataFrame:

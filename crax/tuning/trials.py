@@ -9,9 +9,9 @@ from typing import Any
 
 from crax.config.job import built_in
 from crax.errors import require
-from crax.runs.job import Job
-from crax.study.announce import announce
-from crax.study.runner import train
+from crax.execution.announce import announce
+from crax.execution.runner import train
+from crax.storage.job import Job
 
 # The keys of built-in components that take a `PerSeed`.
 PER_SEED = {

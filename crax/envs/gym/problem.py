@@ -7,7 +7,7 @@ import traceback
 import warnings
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -18,15 +18,13 @@ from crax.envs.gym.spaces import Actions, Observations
 from crax.envs.pomdp import Floats
 from crax.errors import CraxError, require
 
-if TYPE_CHECKING:
-    from crax.envs.base import Environment
-    from crax.population import Population
-
 TRIAL_STEPS = 50
 _VERSIONED = {"crax", "gymnasium", *sys.stdlib_module_names}
 
 
 class GymProblem:
+    environment = "crax.envs.gym.batch.GymEnvironment"  # by name, as it needs torch
+
     def __init__(self, id: str, discount: float, kwargs: dict[str, Any]) -> None:
         self.discount = discount
         self.make = partial(gymnasium.make, id, **{"disable_env_checker": True, **kwargs})
@@ -56,11 +54,6 @@ class GymProblem:
         """New copies of the environment, and the rows that they write: [count, observations.size + 2]."""
         rows = np.zeros((count, self.observations.size + 2))
         return [Lane(self.make(), self.actions, self.observations, row) for row in rows], rows
-
-    def environment(self, population: "Population") -> "Environment":
-        from crax.envs.gym.batch import GymEnvironment
-
-        return GymEnvironment(population, self)
 
     def _repeats(self) -> bool:
         """Whether a fresh copy plays an episode as a used one does. Resuming relies on that."""

@@ -4,16 +4,16 @@ from typing import Any
 
 import pandas as pd
 
-from crax.metrics import is_measure
+from crax.metrics.names import is_measure
 from crax.report import tables
 from crax.report.contents import Report
 from crax.report.looks import choose_looks
 from crax.report.page.numbers import short
 from crax.report.wording import metric_title
-from crax.results import CONDITION
-from crax.runs.settings import flatten
-from crax.runs.store import FINISHED, Run
-from crax.scores import without_repeats
+from crax.storage.results import CONDITION
+from crax.storage.scores import without_repeats
+from crax.storage.settings import flatten
+from crax.storage.store import FINISHED, Run
 
 MOST_SINGLE_SEEDS, MOST_AGENTS = 1000, 48  # in all, so that the page stays small and quick
 

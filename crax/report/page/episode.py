@@ -8,16 +8,16 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from crax.agent import Agent
+from crax.agents.agent import Agent
 from crax.measures.beliefs import marginals
+from crax.measures.feature_matrix import Encoded
 from crax.measures.histories import Histories, encode_all
-from crax.measures.layout import Encoded
 from crax.measures.prediction import likelihoods, window_of
-from crax.measures.yardstick import Yardstick
+from crax.measures.suite import Suite
 from crax.population import Population
+from crax.population.tensors import map_tensors
 from crax.report.page.numbers import short
 from crax.representations.belief import Belief
-from crax.tensors import map_tensors
 
 LONGEST, BARS, CANDIDATES, DRAWS = 100, 10, 128, 32
 FAINT = 0.005
@@ -51,9 +51,9 @@ class Display:
         return [part / part.sum(1, keepdims=True) for part in parts]
 
 
-def episode(agent: Agent, yardstick: Yardstick, display: Display, decode: Decode) -> list[dict[str, Any]]:
+def episode(agent: Agent, suite: Suite, display: Display, decode: Decode) -> list[dict[str, Any]]:
     """Its first from a fixed stream. Each step has what holds before the action, and what followed."""
-    spec = yardstick.spec
+    spec = suite.spec
     window = map_tensors(lambda x: x[0, :, 0], agent.rollout(lanes=1, length=LONGEST).collect())
     length = 1 + int(window.done.int().argmax()) if window.done.any() else LONGEST
     played = map_tensors(lambda x: x[None, :length], (window.token, window.first))
@@ -63,14 +63,14 @@ def episode(agent: Agent, yardstick: Yardstick, display: Display, decode: Decode
     actions, observations = (
         window.outcome.index[:length] - torch.tensor([0, spec.first_observation])
     ).T.numpy()
-    outcomes = yardstick.questions.outcomes
+    outcomes = suite.predictions.outcomes
     chances, most = outcomes.given(beliefs, actions), None if display.legend.variables else BARS
 
     steps = []
     for t, action in enumerate(actions):
         chance, columns = chances[[t]].toarray()[0], np.flatnonzero(outcomes.action == action)
         columns = columns[np.argsort(-chance[columns], kind="stable")[:CANDIDATES]]
-        following = _pair(chance[columns], _predict(agent, yardstick, encoded[-1], t, columns), BARS)
+        following = _pair(chance[columns], _predict(agent, suite, encoded[-1], t, columns), BARS)
         following["labels"] = [
             f"{_name(display.legend.observations, outcomes.observation[n])}, reward {outcomes.reward[n]:g}"
             for n in columns[following["at"]]
@@ -88,10 +88,10 @@ def episode(agent: Agent, yardstick: Yardstick, display: Display, decode: Decode
     return steps
 
 
-def _predict(agent: Agent, yardstick: Yardstick, x: Any, t: int, columns: np.ndarray) -> np.ndarray | None:
+def _predict(agent: Agent, suite: Suite, x: Any, t: int, columns: np.ndarray) -> np.ndarray | None:
     """The predictor's probability of each outcome, if the agent has one."""
     if task := agent.topology.task:
-        window = window_of(yardstick.questions.outcomes, columns, yardstick.spec.first_observation)
+        window = window_of(suite.predictions.outcomes, columns, suite.spec.first_observation)
         for draws in likelihoods(task, x[t].expand(1, len(columns), -1), window):
             if draws.shape[1] >= DRAWS:
                 return np.exp(draws[0]).mean(0).clip(max=1)

@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from crax.agents.loading import load_agent
 from crax.errors import require
-from crax.loading import load_agent
-from crax.measures.layout import MAX_FEATURES, Layout
+from crax.measures.feature_matrix import MAX_FEATURES, FeatureMatrix
 from crax.measures.probe import Probe
-from crax.measures.yardstick import Yardstick
+from crax.measures.suite import Suite
 from crax.report.page.episode import Display, episode
 from crax.report.page.numbers import short
-from crax.runs.store import Run
+from crax.storage.store import Run
 
 DOTS = 768
 
@@ -23,17 +23,17 @@ class Gallery:
 
     def __init__(self, trust_code: bool) -> None:
         self.trust_code = trust_code
-        self.yardsticks: dict[str, Yardstick] = {}
+        self.suites: dict[str, Suite] = {}
 
     @torch.no_grad()
     def portrait(self, run: Run, problem: str) -> dict[str, Any]:
         agent = load_agent(run.path, trust_code=self.trust_code)
-        if problem not in self.yardsticks:
-            self.yardsticks = {problem: agent.yardstick()}
-        yardstick = self.yardsticks[problem]
-        histories, display = yardstick.histories, Display(yardstick.histories)
-        encoded = [own[0] for own in yardstick.encode(agent.topology, 1)]
-        layout = Layout(encoded, agent.topology.roles)
+        if problem not in self.suites:
+            self.suites = {problem: agent.suite()}
+        suite = self.suites[problem]
+        histories, display = suite.histories, Display(suite.histories)
+        encoded = [own[0] for own in suite.encode(agent.topology, 1)]
+        layout = FeatureMatrix(encoded, agent.topology.roles)
         require(not layout.too_wide, f"φ uses over {MAX_FEATURES:,} entries, too many to probe")
         features = layout.matrix(encoded)
         require(bool(features.isfinite().all()), "Its φ is not finite.")
@@ -51,7 +51,7 @@ class Gallery:
             "variables": display.describe(),
             "maps": maps,
             "dots": [_likeliest(own) for own in display.exact(histories.beliefs[rows])],
-            "episode": episode(agent, yardstick, display, lambda own: decode(layout.matrix(own))),
+            "episode": episode(agent, suite, display, lambda own: decode(layout.matrix(own))),
         }
 
 

@@ -1,0 +1,161 @@
+"""A process that trains its share of a job's seeds on one core or one GPU.
+
+It reads a request, then writes a line of JSON for each message to `pool`. When its input closes,
+because the pool asked or died, or at SIGTERM, it saves and exits. Other signals are for the pool.
+"""
+
+import json
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import filelock
+import torch
+
+from crax.errors import CraxError
+from crax.execution.cohort import Cohort
+from crax.execution.pool import GRACE_SECONDS
+from crax.storage.job import Job, split_evenly
+from crax.storage.store import FAILED, Arrays, Damaged, load_arrays
+
+# The most seeds, and bytes, to train at once. On a CPU, more seeds are no faster.
+MAX_COHORT = {"cpu": (40, 0.8e9), "cuda": (500, 4e9)}
+PROGRESS_SECONDS, RECORD_SECONDS = 0.25, 10
+
+
+class Worker:
+    def __init__(self, job: Job, device: str, send: Callable[..., None], stop: threading.Event) -> None:
+        self.job, self.device, self.send, self.stop = job, device, send, stop
+        self.warm = False
+
+    def train(self) -> None:
+        seeds = self.job.seeds
+        most, memory = MAX_COHORT[self.device]
+        if len(seeds) > 1:
+            most = max(1, min(most, int(memory / Cohort(self.job, seeds[:1], self.device).memory())))
+        for share in split_evenly(seeds, -(-len(seeds) // most)):
+            with ExitStack() as locks:
+                # In rising order, so that two commands cannot wait for each other.
+                if all(self._lock(seed, locks) for seed in share):
+                    self._train_locked(share)
+
+    def _lock(self, seed: int, locks: ExitStack) -> bool:
+        run = self.job.run(seed)
+        while not self.stop.is_set():
+            try:
+                locks.enter_context(run.lock().acquire(timeout=2))
+            except filelock.Timeout:
+                self.send(
+                    notice=f"another command is training some seeds of {self.job.title}; waiting for it"
+                )
+            else:
+                run.tidy()
+                return True
+        return False
+
+    def _train_locked(self, seeds: Sequence[int]) -> None:
+        """Those that lag are trained up to the next ones' update, and go on with them from there."""
+        while not self.stop.is_set():
+            pending = list(filter(self.job.awaits, seeds))
+            failed = [seed for seed in seeds if self.job.run(seed).status() == FAILED]
+            self.send(failed=failed, seeds=sorted({*seeds} - {*pending, *failed}), steps=self.job.goal)
+            if not pending:
+                return
+            self._advance(*self._laggards(pending))
+
+    def _laggards(self, seeds: Sequence[int]) -> tuple[Cohort, int | None]:
+        checkpoints = {seed: self._checkpoint(seed) for seed in seeds}
+        updates = {
+            seed: int(checkpoint.get("trainer.updates", 0)) for seed, checkpoint in checkpoints.items()
+        }
+        least, *later = sorted(set(updates.values()))
+        seeds = [seed for seed in seeds if updates[seed] == least]
+        cohort = Cohort(self.job, seeds, self.device, [checkpoints[seed] for seed in seeds if least])
+        return cohort, min(later, default=None)
+
+    def _checkpoint(self, seed: int) -> Arrays:
+        try:
+            return load_arrays(self.job.run(seed).checkpoint)
+        except FileNotFoundError:
+            return {}
+        except Damaged as error:
+            self.send(notice=f"{error}, so that seed starts again")
+            return {}
+
+    def _advance(self, cohort: Cohort, until: int | None) -> None:
+        def report() -> None:
+            self.send(
+                seeds=cohort.seeds, steps=cohort.steps, latest=cohort.curves.latest_return(), trained=True
+            )
+
+        if not (self.warm or self.stop.is_set() or cohort.arrived):
+            cohort.update()  # compiles or loads the kernels, which says nothing of the rate
+            self.warm = True
+        self.send(seeds=cohort.seeds, steps=cohort.steps)
+        checkpoint_seconds = self.job.config["checkpoint_seconds"]
+        chores = [
+            _Every(PROGRESS_SECONDS, report),
+            _Every(checkpoint_seconds, cohort.save_checkpoints),
+            _Every(min(RECORD_SECONDS, checkpoint_seconds), cohort.save_records),
+        ]
+        while not (cohort.arrived or cohort.updates == until or self.stop.is_set()):
+            for chore in chores:
+                chore.poll()
+            cohort.update()
+        if cohort.updates:
+            for chore in chores:
+                chore.action()
+
+
+class _Every:
+    def __init__(self, seconds: float, action: Callable[[], None]) -> None:
+        self.seconds, self.action, self.last = seconds, action, time.monotonic()
+
+    def poll(self) -> None:
+        if time.monotonic() - self.last >= self.seconds:
+            self.action()
+            self.last = time.monotonic()
+
+
+def main() -> int:
+    stop = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+    # Whatever a user's component prints goes to the log, not among the messages.
+    messages = os.dup(1)
+    os.dup2(2, 1)
+
+    def send(**message: Any) -> None:
+        try:
+            os.write(messages, json.dumps(message).encode() + b"\n")
+        except BrokenPipeError:
+            stop.set()
+
+    def stop_when_input_closes() -> None:
+        os.read(0, 1)
+        stop.set()
+        time.sleep(2 * GRACE_SECONDS)
+        os._exit(1)  # it hangs, and the pool is no longer there to kill it
+
+    job, device, sys.path[:] = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=stop_when_input_closes, daemon=True).start()
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # the moments of unused weights decay into them, and they are slow
+    try:
+        Worker(job, device, send, stop).train()
+    except Exception as error:
+        send(error=str(error) if isinstance(error, CraxError) else f"{type(error).__name__}: {error}")
+        print(time.ctime(), f"seeds {job.seeds}", traceback.format_exc(), file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

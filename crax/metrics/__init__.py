@@ -1,0 +1,1 @@
+"""What is logged during training: its names, and the curves."""

@@ -1,0 +1,120 @@
+"""Learning curves: means of episodes and losses, at steps that do not depend on the batch size."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from crax.envs.window import Window
+from crax.metrics.logs import Losses
+from crax.metrics.names import EPISODE_METRICS, EPISODES
+from crax.ops.kernel import Kernel
+
+POINTS = 100
+
+
+class Curves:
+    """Each seed's sums for each point. The last column of a table of sums is the count."""
+
+    def __init__(self, seeds: int, lanes: int, steps: int, discount: float) -> None:
+        self.steps = steps * np.arange(1, POINTS + 1) // POINTS
+        self.discount = discount
+        self.ongoing = np.zeros((seeds, lanes, len(EPISODE_METRICS)))
+        self.episodes = np.zeros((seeds, POINTS, len(EPISODE_METRICS) + 1))
+        self.names: list[str] = []  # of the losses, known after the first update
+        self.losses = np.zeros((seeds, POINTS, 1))
+        self.diverged = np.full(seeds, -1)  # the step from which a loss was not finite
+
+    def add(self, window: Window, losses: Losses, before: int) -> None:
+        """Counts a window that began after `before` steps."""
+        point = int(np.searchsorted(self.steps, before, side="right"))
+        _tally(
+            window.reward.cpu(),
+            window.done.cpu(),
+            self.discount,
+            before,
+            self.steps,
+            self.ongoing,
+            self.episodes,
+        )
+        if not self.names:
+            self.names, self.losses = list(losses), np.zeros((len(self.losses), POINTS, len(losses) + 1))
+        with torch.no_grad():
+            values = torch.stack([losses[name] for name in self.names], dim=1).cpu().numpy()
+        if not np.isfinite(values).all():
+            self.diverged[(self.diverged < 0) & ~np.isfinite(values).all(axis=1)] = before
+            values = np.nan_to_num(values)
+        self.losses[:, point, :-1] += values
+        self.losses[:, point, -1] += 1
+
+    def curve(self, n: int, done: int) -> dict[str, list[Any]]:
+        """The n-th seed's points up to `done` steps, or up to where it diverged."""
+        count = np.searchsorted(self.steps, done if self.diverged[n] < 0 else self.diverged[n], side="right")
+        means = np.hstack([_means(self.episodes[n, :count]), _means(self.losses[n, :count])])
+        columns = np.where(np.isnan(means), None, means).T.tolist()  # type: ignore[call-overload]
+        return {
+            "step": self.steps[:count].tolist(),
+            EPISODES: self.episodes[n, :count, -1].astype(int).tolist(),
+            **dict(zip([*EPISODE_METRICS, *self.names], columns, strict=True)),
+        }
+
+    def latest_return(self) -> float | None:
+        """Over all seeds, in the latest point that has an episode."""
+        sums = self.episodes.sum(axis=0)
+        seen = np.flatnonzero(sums[:, -1])
+        return float(sums[seen[-1], 0] / sums[seen[-1], -1]) if len(seen) else None
+
+    def recent_lengths(self) -> np.ndarray:
+        """The longest mean length of episodes at any point in the later half of training, or 0: [seeds]."""
+        later = self.episodes[:, POINTS // 2 :]
+        return (later[..., -2] / later[..., -1].clip(min=1)).max(axis=1)
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Each [seeds, ...]."""
+        names = np.tile(np.array(self.names, dtype=str), (len(self.losses), 1))
+        return {key: getattr(self, key) for key in ("ongoing", "episodes", "losses", "diverged")} | {
+            "names": names
+        }
+
+    def load(self, state: dict[str, np.ndarray]) -> None:
+        self.ongoing, self.episodes, self.losses = state["ongoing"], state["episodes"], state["losses"]
+        self.diverged, self.names = state["diverged"], state["names"][0].tolist()
+
+
+def sparse_column(points: np.ndarray, values: np.ndarray, count: int) -> list[float | None]:
+    """The first `count` points of a metric that is known only at some."""
+    known = {at: float(value) for at, value in zip(points, values, strict=True) if np.isfinite(value)}
+    return list(map(known.get, range(count)))
+
+
+def _means(sums: np.ndarray) -> np.ndarray:
+    """A point with nothing to count repeats the last one that had something, or is NaN before it."""
+    source = np.maximum.accumulate(np.where(sums[:, -1] > 0, np.arange(len(sums)), 0))
+    with np.errstate(invalid="ignore"):
+        return sums[source, :-1] / sums[source, -1:]
+
+
+@Kernel
+def _tally(
+    reward: Any, done: Any, discount: float, before: int, steps: Any, ongoing: Any, episodes: Any
+) -> None:
+    """Steps are numbered through the lanes and then through time. An episode counts at its last one."""
+    seeds, length, lanes = reward.shape
+    for s in range(seeds):
+        point = 0
+        for t in range(length):
+            for i in range(lanes):
+                ongoing[s, i, 0] += reward[s, t, i]
+                ongoing[s, i, 1] += (
+                    reward[s, t, i] * discount ** int(ongoing[s, i, 2]) if reward[s, t, i] else 0
+                )
+                ongoing[s, i, 2] += 1
+                if done[s, t, i]:
+                    while point < len(steps) and steps[point] <= before + t * lanes + i:
+                        point += 1
+                    if point < len(steps):
+                        episodes[s, point, 3] += 1
+                        for k in range(3):
+                            episodes[s, point, k] += ongoing[s, i, k]
+                    for k in range(3):
+                        ongoing[s, i, k] = 0

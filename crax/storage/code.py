@@ -1,0 +1,126 @@
+"""Finds and fingerprints the modules behind a run's numbers, without running any of them."""
+
+import ast
+import importlib.util
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from functools import cache
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+from crax import HOMES
+from crax.errors import CraxError, require
+from crax.system.fingerprint import digest, fingerprint
+
+Modules = dict[str, str]  # each one's fingerprint, by its dotted name
+
+TRAINING = "crax.execution.cohort"  # what it imports, and the components, make all of a run's numbers
+# The parts of crax that only name, store, launch or show runs.
+_NO_NUMBERS = ("errors", "system", "storage", "agents", "report", "tracking", "tuning", "api", "cli")
+_INSTALLED = re.compile(r"/(?:site|dist)-packages/([^/]+)")
+
+
+def modules_of(names: Iterable[str]) -> Modules:
+    """The modules that these dotted names lie in, and all that they import, except from other libraries."""
+    found: Modules = {}
+    waiting = [module for name in names for module in _modules_along(name)]
+    while waiting:
+        name, file = waiting.pop(0)
+        if name not in found and not (is_crax(name) and f"{name}.".split(".")[1] in ("", *_NO_NUMBERS)):
+            found[name], imports = _read(name, file)
+            waiting += [
+                (module, path)
+                for imported in imports
+                for module, path in _modules_along(imported)
+                if is_crax(module) or _library(path) in (None, _library(file))
+            ]
+    return found
+
+
+def modules_of_target(target: str) -> Modules:
+    require(any(_modules_along(target)), f"cannot find the module of _target_ {target}")
+    return modules_of([target])
+
+
+def name_of_code(modules: Modules) -> str:
+    """It begins with a letter, so that an override never reads it as a number."""
+    return "c" + digest(repr(sorted(modules.items())).encode())[:9]
+
+
+def is_crax(module: str) -> bool:
+    return module.partition(".")[0] == "crax"
+
+
+def is_unchanged(module: str, before: str) -> bool | None:
+    """None for one of the user's that cannot be found from here."""
+    try:
+        return _read(module, files_of([module])[0])[0] == before
+    except KeyError:
+        return False if is_crax(module) else None
+    except CraxError:  # it does not even parse
+        return False
+
+
+def files_of(modules: Iterable[str]) -> list[Path]:
+    return [dict(_modules_along(name))[name] for name in modules]
+
+
+def _read(name: str, file: Path) -> tuple[str, list[str]]:
+    if file.suffix != ".py":
+        return digest(file.read_bytes()), []
+    try:
+        return _parse(file.read_bytes(), name if file.stem == "__init__" else name.rpartition(".")[0])
+    except SyntaxError as error:
+        raise CraxError(f"{file}, line {error.lineno}: {error.msg}") from error
+
+
+@cache
+def _parse(source: bytes, package: str) -> tuple[str, list[str]]:
+    """A module's fingerprint, and the dotted names that it imports."""
+    tree = ast.parse(source)
+    tree.body = [part for node in tree.body for part in _on_import(node)]
+    names = [name for node in ast.walk(tree) for name in _imported(node, package)]
+    # A name such as crax.Encoder stands for the module that defines it.
+    names = [HOMES.get(name.removeprefix("crax."), name) if is_crax(name) else name for name in names]
+    return fingerprint(tree), [
+        name for name in names if name.partition(".")[0] not in sys.stdlib_module_names
+    ]
+
+
+def _on_import(node: ast.stmt) -> list[ast.stmt]:
+    is_script = isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"
+    return node.orelse if is_script else [node]  # type: ignore[attr-defined]
+
+
+def _imported(node: ast.AST, package: str) -> Iterator[str]:
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        parents = package.rsplit(".", node.level - 1)[:1] if node.level else []
+        yield from (".".join(filter(None, [*parents, node.module, alias.name])) for alias in node.names)
+    elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id == "crax":
+        yield f"crax.{node.attr}"
+
+
+def _modules_along(name: str) -> Iterator[tuple[str, Path]]:
+    """The modules that importing a dotted name would run, and their files."""
+    module, *parts = name.replace(":", ".").split(".")
+    try:
+        top = importlib.util.find_spec(module) or PathFinder.find_spec(module, [str(Path.cwd())])
+    except ValueError:  # no name, or a module with no file
+        return
+    if top and top.origin and top.has_location:
+        yield module, Path(top.origin)
+    folders = list(map(Path, (top and top.submodule_search_locations) or ()))
+    for part in parts:
+        module = f"{module}.{part}"
+        files = (folder / file for folder in folders for file in (f"{part}/__init__.py", f"{part}.py"))
+        if file := next(filter(Path.is_file, files), None):
+            yield module, file
+        folders = [folder / part for folder in folders]
+
+
+def _library(file: Path) -> str | None:
+    """The installed package that a file belongs to."""
+    return match[1] if (match := _INSTALLED.search(file.as_posix())) else None

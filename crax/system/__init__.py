@@ -1,0 +1,1 @@
+"""Files, locks, signals and digests: what any program needs of its system."""

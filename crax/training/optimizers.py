@@ -1,0 +1,77 @@
+"""Adam, AdamW and RMSprop, with each seed's gradient clipped on its own."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from crax.networks import Lookup
+from crax.ops.descent import Rule, descend, norm
+from crax.population import PerSeed
+from crax.population.tensors import register
+from crax.schedules import Linear, Schedule
+
+
+class Adam(nn.Module):
+    """torch.optim.AdamW's rule, at a rate that falls linearly to `final_lr_fraction` of itself."""
+
+    def __init__(
+        self,
+        weights: Sequence[nn.Parameter],
+        lr: PerSeed,
+        final_lr_fraction: float,
+        max_grad_norm: float,
+        beta1: float,
+        beta2: float,
+        eps: float,
+        lookup_lr_factor: float,
+        late_lr_factor: float,
+        late_from: float,
+        weight_decay: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.weights, self.max_grad_norm, device = list(weights), max_grad_norm, weights[0].device
+        self.lr = torch.tensor(lr, dtype=torch.float64, device=device).expand(len(weights[0]))
+        self.schedule: Schedule = Linear(final_lr_fraction, late_lr_factor, late_from)
+        # A row of a look-up moves its layer's output by its own step. A dense layer adds up many steps.
+        factors = (lookup_lr_factor if isinstance(weight, Lookup) else 1.0 for weight in weights)
+        rules = [Rule(factor, eps, factor * weight_decay, beta1, beta2) for factor in factors]
+        self.rules = torch.tensor(rules, dtype=torch.float64, device=device)
+        self.moments = [(torch.zeros_like(weight), torch.zeros_like(weight)) for weight in weights]
+        register(self, "moment", self.moments)
+        # Each weight counts its own steps, as replay updates only some.
+        self.counts = nn.Buffer(torch.zeros(len(weights[0]), len(weights), dtype=torch.long, device=device))
+        self._places = cache(partial(torch.tensor, device=device))
+
+    def step(self, gradients: Mapping[Any, Tensor | None], progress: Tensor) -> Tensor:
+        """Moves the weights that have a gradient. Returns its norm before clipping: [seeds]."""
+        used = tuple(n for n, weight in enumerate(self.weights) if gradients[weight] is not None)
+        if not used:
+            return self.weights[0].new_zeros(len(self.counts))
+        places = self._places(used)
+        self.counts[:, places] += 1
+        rules = self.correct_bias(self.rules[places], self.counts[0, places])
+        weights, means, squares = zip(*((self.weights[n], *self.moments[n]) for n in used), strict=True)
+        given = tuple(gradients[weight].contiguous() for weight in weights)  # type: ignore[union-attr]
+        length, lr = norm(given), self.lr * self.schedule(progress)
+        descend(weights, given, means, squares, (self.max_grad_norm / length).clamp(max=1), lr, rules)
+        return length
+
+    def correct_bias(self, rules: Tensor, counts: Tensor) -> Tensor:
+        """Both moments start at 0, so they fall short after `counts` [weights] steps. Changes `rules`."""
+        mean, square = (1 - rules[:, 3:] ** counts[:, None]).unbind(1)
+        rules[:, :2] *= square.sqrt()[:, None]
+        rules[:, 0] /= mean
+        return rules
+
+
+class RMSprop(Adam):
+    """torch.optim.RMSprop's rule: Adam with no momentum and no correction of bias."""
+
+    def __init__(self, weights: Sequence[nn.Parameter], alpha: float, **settings: float) -> None:
+        super().__init__(weights, beta1=0.0, beta2=alpha, **settings)
+
+    def correct_bias(self, rules: Tensor, counts: Tensor) -> Tensor:
+        return rules

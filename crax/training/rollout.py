@@ -1,0 +1,149 @@
+"""Acts in the environment, a window at a time."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from crax.envs.base import Environment, Transition
+from crax.envs.window import Window
+from crax.ops.call_replay import CallReplay
+from crax.ops.categorical import most_likely, sample
+from crax.ops.checked import Checked, Entry
+from crax.ops.sparse import Sparse
+from crax.population import Population
+from crax.population.tensors import Nested, map_tensors, register
+from crax.representations.base import Features, Memory, Representation
+
+Head = Callable[..., Tensor]  # each encoder's φ(h) → logits or values
+
+
+class Rollout(nn.Module):
+    """Fills the same buffers again and again. Episodes and memories run on from one window to the next."""
+
+    def __init__(
+        self,
+        population: Population,
+        env: Environment,
+        encoders: Sequence[Representation],
+        actor: Head,
+        length: int,
+        greedy: bool = False,
+    ) -> None:
+        super().__init__()
+        self.env, self.encoders = env, list(encoders)
+        self.stream = nn.Buffer(population.stream("actions"))
+        self.greedy, lanes = greedy, population.lanes
+
+        def flags(time: int) -> Tensor:
+            return population.zeros(time, lanes, dtype=torch.bool)
+
+        def tokens(time: int) -> Sparse:
+            shape = (time, lanes, env.spec.token_entries)
+            return Sparse(population.zeros(*shape, dtype=torch.long), population.zeros(*shape))
+
+        # One step longer than the window: the last is the first of the next.
+        token, first = tokens(length + 1), flags(length + 1)
+        after = Transition(
+            population.zeros(length, lanes),
+            flags(length),
+            first[:, 1:],
+            tokens(length),
+            _at(token, slice(1, None)),
+        )
+        self.window = Window(
+            *_at((token, first), slice(length)), after.outcome, after.reward, after.terminal, after.done
+        )
+        self.before = [encoder.blank(lanes) for encoder in encoders]
+        self.stepped = [encoder.blank(length, lanes) for encoder in encoders]
+        self._action = population.zeros(lanes, dtype=torch.long)
+        self._steps = [_at((token, first, self.stepped, after), t) for t in range(length)]
+        self._act_quickly = CallReplay(lambda: self._act(actor), Checked(partial(self._acting_code, actor)))
+        self._own_code = Checked(self._loop_code)
+        self._times = torch.arange(length, device=first.device)[:, None]
+        self._rows = torch.arange(after.reward.numel(), device=first.device).view_as(after.reward)
+
+        self._opening = *_at((token, first), 0), self.before
+        self._closing = _at((token, first, self.stepped), -1)
+        register(self, "carried", self._closing)
+        map_tensors(Tensor.copy_, self._closing[:2], (env.reset(), ~first[:, -1]))
+
+    @torch.no_grad()
+    def collect(self) -> Window:
+        map_tensors(Tensor.copy_, self._opening, self._closing)
+        with ExitStack() as stack:
+            for encoder, memory in zip(self.encoders, self.before, strict=True):
+                stack.enter_context(encoder.acting(memory))
+            self._act_quickly()
+        return self.window
+
+    def _act(self, actor: Head) -> None:
+        memories = self.before
+        for token, first, stepped, transition in self._steps:
+            logits = actor(*encode(self.encoders, memories, token, first, stepped))
+            if self.greedy:
+                most_likely(logits, self._action)
+            else:
+                sample(logits, self.stream, self._action)
+            self.env.step(self._action, transition)
+            memories = stepped
+
+    def _loop_code(self) -> list[Entry]:
+        return [(self, "_act")]
+
+    def _acting_code(self, actor: Head) -> list[Entry]:
+        encoders = [(encoder, "step", "features") for encoder in self.encoders]
+        return [*self._loop_code(), (self.env, "step"), (actor, "forward"), *encoders]
+
+    def features(self, weights_changed: bool = False) -> list[Features]:
+        """Each encoder's φ(h) over the window, with gradients. New weights need a second forward pass."""
+        reuse = (
+            not weights_changed and self._own_code.is_listed()
+        )  # another loop may alter what the steps wrote
+        return [
+            encoder.unroll(before, self.window.token, self.window.first, stepped if reuse else None)
+            for encoder, before, stepped in zip(self.encoders, self.before, self.stepped, strict=True)
+        ]
+
+    @torch.no_grad()
+    def next_values(self, value: Tensor, critic: Head) -> Tensor:
+        """V(h_{t+1}) for V(h_t) [seeds, time, lanes], where h_{t+1} is h_t with its true outcome.
+
+        No step acted on that history after a time limit or the window's last step, so it is encoded here.
+        """
+        unseen = self.window.done & ~self.window.terminal
+        unseen[:, -1] = True
+        n_seeds, length, lanes = unseen.shape
+        most = int(unseen.sum(1).max()) if unseen.is_cpu else length
+        # Each lane's unseen steps. Lanes with fewer of them repeat their last step.
+        times = self._times.where(unseen, length - 1).topk(most, dim=1, largest=False, sorted=False).values
+        rows = self._rows.gather(1, times).flatten()
+        memories, outcome = map_tensors(
+            lambda x: x.flatten(0, 2).index_select(0, rows).view(n_seeds, most * lanes, -1),
+            (self.stepped, self.window.outcome),
+        )
+        first = unseen.new_zeros(n_seeds, most * lanes)
+        features = encode(self.encoders, memories, outcome, first, map_tensors(torch.empty_like, memories))
+        following = critic(*map_tensors(lambda x: x.unflatten(1, (most, lanes)), features))
+        return value.roll(-1, dims=1).scatter_(1, times, following)
+
+
+def encode(
+    encoders: Sequence[Representation],
+    memories: Sequence[Memory],
+    token: Sparse,
+    first: Tensor,
+    out: Sequence[Memory],
+) -> list[Features]:
+    """Steps each encoder, and returns its φ(h)."""
+    features = []
+    for encoder, memory, result in zip(encoders, memories, out, strict=True):
+        encoder.step(memory, token, first, result)
+        features.append(encoder.features(result))
+    return features
+
+
+def _at(tensors: Nested, time: int | slice) -> Nested:
+    return map_tensors(lambda x: x[:, time], tensors)

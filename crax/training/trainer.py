@@ -1,0 +1,77 @@
+"""The training loop. It knows nothing of files, plots or which method it trains."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from crax.envs.window import Window
+from crax.learners.base import ActorCritic
+from crax.metrics.logs import Losses, together
+from crax.topologies import Topology
+from crax.training.optimizers import Adam
+from crax.training.replay import Replay
+from crax.training.rollout import Rollout
+
+MakeOptimizer = Callable[[list[nn.Parameter]], Adam]
+
+
+class Trainer(nn.Module):
+    """Trains a population. Its `state_dict` is all that it needs to go on."""
+
+    def __init__(
+        self,
+        topology: Topology,
+        learner: ActorCritic,
+        rollout: Rollout,
+        rl_optimizer: MakeOptimizer,
+        aux_optimizer: MakeOptimizer,
+        replay: Replay | None,
+        steps: int,
+    ) -> None:
+        super().__init__()
+        self.topology, self.learner, self.rollout, self.replay = topology, learner, rollout, replay
+        aux = [weight for weight in topology.aux_parameters() if weight.requires_grad]
+        rl = [weight for weight in self.parameters() if weight.requires_grad and weight not in set(aux)]
+        self.weights = rl + aux
+        self.optimizers: Any = nn.ModuleList(
+            [rl_optimizer(rl), aux_optimizer(aux)] if aux else [rl_optimizer(rl)]
+        )
+        self.batch = rollout.window.reward[0].numel()
+        self.total_updates = -(-steps // self.batch)
+        self.updates = nn.Buffer(torch.zeros_like(rollout.stream))  # [seeds], all alike
+
+    def update(self) -> tuple[Window, Losses]:
+        """Acts for a window and learns from it. Returns the window, and the losses to log."""
+        progress = self.updates[0].double() / self.total_updates
+        window = self.rollout.collect()
+        with_memory = window._replace(memory=self.rollout.before[-1])
+        for n, objective in enumerate(self.learner.objectives(window, self.rollout.next_values, progress)):
+            features = self.rollout.features(weights_changed=n > 0)
+            rl_loss, rl_logs = objective(self.topology.for_rl(features))
+            aux_loss, aux_logs = self.topology.aux_loss(features[-1], with_memory)
+            norms = self.descend(rl_loss + aux_loss, progress)
+        if self.replay is not None:
+            self.learn_from_replay(self.replay, window, progress)
+        self.updates.add_(1)
+        return window, together(rl_logs, aux_logs, norms)
+
+    def learn_from_replay(self, replay: Replay, window: Window, progress: Tensor) -> None:
+        """Stores the window, and takes auxiliary steps on past segments."""
+        replay.add(window, self.updates[0])
+        encoder = self.topology.encoders[-1]
+        for past, found in replay.batches(self.updates[0]):
+            past = past._replace(memory=encoder.blank(replay.segments))
+            features = encoder.unroll(past.memory, past.token, past.first)
+            self.descend(found * self.topology.aux_loss(features, past)[0], progress)
+
+    def descend(self, loss: Tensor, progress: Tensor) -> Losses:
+        """One step on a loss [seeds]. No weight serves two seeds, so the sum's gradient is each one's own."""
+        found = torch.autograd.grad(loss, self.weights, torch.ones_like(loss), allow_unused=True)
+        gradients = dict(zip(self.weights, found, strict=True))
+        names = ("grad_norm", "aux_grad_norm")
+        return {
+            name: optimizer.step(gradients, progress)
+            for name, optimizer in zip(names, self.optimizers, strict=False)
+        }
