@@ -127,9 +127,10 @@ class Cohort:
         return new_record(*self.job.member(seed), stored.get("tuning", False))
 
     def _examples(self) -> Arrays:
+        """From outcomes, as a token that starts an episode cannot stand in the middle of a history."""
         trainer = self.trainer
         with unchanged(trainer.topology), fast_paths(self.job.config["fast_paths"]):
-            found = examples(trainer.topology.encoders, trainer.learner.actor, trainer.rollout.window.token)
+            found = examples(trainer.topology.encoders, trainer.learner.actor, trainer.rollout.window.outcome)
         return {f"example.{name}": value.cpu().numpy() for name, value in found.items()}
 
     def rollout(self, role: str, lanes: int, greedy: bool) -> Rollout:

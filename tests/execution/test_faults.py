@@ -74,7 +74,7 @@ def test_sigkill_at_random_moments():
         in_writes += bool(set(Path("study").rglob("*.partial")) - old)
         assert [run.read()["status"] for run in find_runs("study")] == ["finished", *["unfinished"] * 3]
         for path in Path("study").rglob("*.checkpoint.npz"):
-            before, saved[path] = saved.get(path, 0), load_arrays(path)["updates"]
+            before, saved[path] = saved.get(path, 0), load_arrays(path)["trainer.updates"]
             assert saved[path] >= before
     print(f"{in_writes} of {KILLS} kills cut a write short")
     finish([0, 1, 2, 3])

@@ -259,6 +259,7 @@ def test_curves_by_hand():
         curves.add(window, {"loss": torch.tensor([loss])}, before)
     assert curves.curve(0, done=8) == {
         "step": [2, 4, 6, 8],
+        "episodes": [0, 1, 0, 2],
         "return": [None, 3, 3, (4 + 24) / 2],
         "discounted_return": [None, 2, 2, (2 + 10) / 2],
         "episode_length": [None, 2, 2, 3],
