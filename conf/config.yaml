@@ -2,10 +2,12 @@ defaults:
   - schema
   - _self_
   - env: heaven_hell
+  - embedding: cnn
   - representation: gru
   - aux_topology: none
   - aux_task: vae
   - learner: a2c
+  - critic: history
   - optimizer: adam
   - optional tuned: ${learner}_${env}
   - optional tuned/by_method: ${learner}_${optimizer}_${env}_${representation}_${aux_topology}

@@ -10,6 +10,7 @@ HOMES = {
     "write_report": "crax.report",
     "Encoder": "crax.representations.single_seed",
     "Embedding": "crax.representations.single_seed",
+    "ObservationEmbedding": "crax.embeddings.base",
     "Task": "crax.aux_tasks.single_seed",
     "Learner": "crax.learners.single_seed",
 }

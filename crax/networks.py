@@ -9,6 +9,8 @@ from crax.ops.mlp import MLPWeights, mlp
 from crax.ops.sparse import Sparse
 from crax.population import Population
 
+MOST_LOOKED_UP = 16  # with more active inputs, their steps add up as a dense layer's do
+
 
 class Size(NamedTuple):
     """The length of an input vector, and about how many of its entries are non-zero at once."""
@@ -22,7 +24,7 @@ class Lookup(nn.Parameter):
 
 
 def is_sparse(size: Size) -> bool:
-    return 2 * size.active <= size.width
+    return 2 * size.active <= size.width and size.active <= MOST_LOOKED_UP
 
 
 def input_weights(population: Population, sizes: Sequence[Size], width: int, gain: float) -> nn.Parameter:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from torch import nn
 
 from crax.envs.base import Environment
+from crax.envs.gym.lane import RememberInfo, mask_reader
 from crax.errors import require
+from crax.learners.base import ActorCritic
 from crax.measures.suite import Suite, as_untrained, why_unmeasurable
 from crax.metrics.names import EPISODE_METRICS
-from crax.ops.categorical import most_likely, sample
 from crax.population import Population
 from crax.topologies import Topology
 from crax.training.evaluation import play
@@ -33,38 +33,52 @@ class Agent:
         env: Environment,
         make_env: Callable[[Population], Environment],
         topology: Topology,
-        learner: nn.Module,
+        learner: ActorCritic,
         make_untrained: Callable[[], Topology],
     ) -> None:
         self.topology, self.learner = topology, learner
-        self._actor: Any = learner.actor
+        self._playing: RememberInfo | None = None
         self._make_env, self._env = make_env, env
         self._encoders, self._make_untrained = topology.encoders, make_untrained
         self.reset(seed=0)
 
     def make_env(self) -> Any:
-        """The problem that it was trained on, as a Gymnasium environment."""
-        return self._env.export()
+        """The problem that it was trained on, as a Gymnasium environment, whose masks `act` then reads."""
+        env = self._env.export()
+        self._playing = RememberInfo(env) if self._env.spec.masked else None
+        return self._playing or env
 
     def reset(self, seed: int | None = None) -> None:
         """Forgets the history. A seed also restarts the stream that actions are sampled from."""
         self._memories = [encoder.blank(1) for encoder in self._encoders]
-        self._action: int | None = None
+        self._action: Any = None
         if seed is not None:
-            self._stream = Population([seed], lanes=1).stream("actions")
+            self._population = Population([seed], lanes=1)
+            self._stream = self._population.stream("actions")
 
     @torch.no_grad()
-    def act(self, observation: Any, greedy: bool = False) -> Any:
-        """The next action, given the observation that followed the last one, or that began the episode."""
-        token, first = self._env.token(self._action, observation), torch.tensor([[self._action is None]])
+    def act(self, observation: Any, greedy: bool = False, *, mask: Any = None, info: Any = None) -> Any:
+        """The next action, given the observation that followed the last one, or that began the episode.
+
+        Where actions are masked, the mask is `mask`, or that in `info`, or that of the last `make_env`.
+        """
+        if mask is None and info:
+            mask = info.get("action_mask")
+        if mask is None and self._playing:
+            mask = mask_reader(self._playing)(self._playing.info)
+        token, first = (
+            self._env.token(self._action, observation, mask),
+            torch.tensor([[self._action is None]]),
+        )
         before, self._memories = self._memories, [encoder.blank(1) for encoder in self._encoders]
-        action = torch.zeros(1, 1, dtype=torch.long)
-        logits = self._actor(*encode(self._encoders, before, token, first, self._memories))
+        distribution = self.learner.distribution
+        action = distribution.blank(self._population)
+        outputs = self.learner.actor(*encode(self._encoders, before, token, first, self._memories))
         if greedy:
-            most_likely(logits, action)
+            distribution.mode(distribution.restrict(outputs, token), action)
         else:
-            sample(logits, self._stream, action)
-        self._action = int(action)
+            distribution.sample(distribution.restrict(outputs, token), self._stream, action)
+        self._action = action[0, 0].tolist()
         return self._env.decode(self._action)
 
     def evaluate(self, episodes: int = 1000, greedy: bool = False, seed: int = 0) -> pd.DataFrame:
@@ -100,4 +114,6 @@ class Agent:
 
     def rollout(self, lanes: int, length: int, greedy: bool = False, seed: int = 0) -> Rollout:
         population = Population([seed], lanes)
-        return Rollout(population, self._make_env(population), self._encoders, self._actor, length, greedy)
+        return Rollout(
+            population, self._make_env(population), self._encoders, self.learner.actor, length, greedy
+        )

@@ -13,6 +13,7 @@ from crax.config.components import load_problem
 from crax.config.compose import use_own_folder
 from crax.config.job import built_in, identify_problem
 from crax.config.schema import OPTIONS
+from crax.envs.base import PictureToken
 from crax.errors import CraxError, require
 from crax.learners.base import ActorCritic
 from crax.ops.sparse import Sparse
@@ -62,6 +63,9 @@ def load_agent(
         )
 
     refuse(_edited(record, config, problem))
+    arrays = load_arrays(run.agent)
+    if "calibration" in arrays:
+        problem.calibration = arrays.pop("calibration")
     make_env = partial(build_env, config, problem)
     one_lane = make_env(Population([0], lanes=1))
 
@@ -69,7 +73,7 @@ def load_agent(
         return build_networks(config, Population([record["seed"]], lanes=1), one_lane.spec)
 
     topology, learner = networks()
-    state = {key: torch.from_numpy(value[None]) for key, value in load_arrays(run.agent).items()}
+    state = {key: torch.from_numpy(value[None]) for key, value in arrays.items()}
     example = {key.removeprefix("example."): state.pop(key) for key in [*state] if key.startswith("example.")}
     try:
         torch.nn.ModuleDict({"topology": topology, "learner": learner}).load_state_dict(state)
@@ -77,8 +81,11 @@ def load_agent(
         raise CraxError(f"{run.agent} does not fit the networks that its settings describe") from error
     agent = Agent(one_lane, make_env, topology.eval(), learner.eval(), lambda: networks()[0])
     if example and not all(is_unchanged(*item) for item in record["modules"]["training"].items()):
-        now = examples(topology.encoders, learner.actor, Sparse(example["index"], example["value"]))
-        same = torch.allclose(now["logits"].softmax(-1), example["logits"].softmax(-1), atol=0.01)
+        then = example.pop("logits")
+        now = examples(
+            topology.encoders, learner.actor, (PictureToken if "picture" in example else Sparse)(**example)
+        )
+        same = torch.allclose(now["logits"], then, rtol=0.01, atol=0.01)
         refuse([] if same else ["the code of its encoder or actor"])
     return agent
 
@@ -129,6 +136,7 @@ def _config(run: Run, record: dict[str, Any], trust_code: bool) -> dict[str, Any
             config[group] = {"_target_": next(iter(built_in(group).values()))}
     if ":" in (gym_id := str(config["env"].get("id", ""))):
         foreign.append(gym_id)
+    foreign += [str(wrapper.get("_target_")) for wrapper in config["env"].get("wrappers", ())]
     require(
         trust_code or not foreign,
         f"{run.path} needs to import {', '.join(foreign)}. "

@@ -15,9 +15,7 @@ class Direct(AuxTask):
     def __init__(self, population: Population, spec: Spec, x: Size, width: int) -> None:
         super().__init__()
         self.likelihood = OutcomeLikelihood(population, spec)
-        self.network = MLP(
-            population, [x, Size(spec.n_actions, 1)], width, self.likelihood.n_outputs, gain=1.0
-        )
+        self.network = MLP(population, [x, spec.action_size], width, self.likelihood.n_outputs, gain=1.0)
 
     def forward(self, x: Tensor, window: Window) -> Losses:
         """−log p(o, r; x, a)"""

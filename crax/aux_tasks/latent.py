@@ -29,7 +29,7 @@ class Latent(AuxTask):
     ) -> None:
         super().__init__()
         self.target_rate, self.reward_weight = target_rate, reward_weight
-        self.network = MLP(population, [x, Size(spec.n_actions, 1)], width, x.width + 1, gain=1.0)
+        self.network = MLP(population, [x, spec.action_size], width, x.width + 1, gain=1.0)
         self.largest_reward = nn.Buffer(population.zeros(1, 1) + 1e-12)
 
     def attach(self, encoder: Representation) -> None:

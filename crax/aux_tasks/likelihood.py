@@ -32,10 +32,12 @@ class OutcomeLikelihood(nn.Module):
 
     The reward is discrete where it has few values. Otherwise it is compressed by asinh, in units of the
     mean |reward| among those so far that were not 0. Real observations come compressed in their tokens.
+    A picture is predicted as its thumbnail, and a mask is not predicted.
     """
 
     def __init__(self, population: Population, spec: Spec) -> None:
         super().__init__()
+        self.spec = spec
         few = spec.rewards is not None and len(spec.rewards) <= MAX_REWARD_CLASSES
         self.rewards = population.tensor(spec.rewards) if few else None  # type: ignore[arg-type]
         self.categories = spec.categories + ((len(self.rewards),) if self.rewards is not None else ())
@@ -50,8 +52,10 @@ class OutcomeLikelihood(nn.Module):
             self.reward_count = nn.Buffer(population.zeros(dtype=torch.long))
 
     def target(self, window: Window) -> Target:
-        (index, value), reward, split = window.outcome, window.reward[..., None], 1 + len(self.offsets)
-        classes, reals = index[..., 1:split] - self.offsets, value[..., split:]
+        (index, value), reward, spec = window.outcome[:2], window.reward[..., None], self.spec
+        split = spec.action_entries + len(spec.categories)
+        classes = index[..., spec.action_entries : split] - self.offsets
+        reals = value[..., split : split + spec.n_reals]
         if self.rewards is None:
             reward_index, reward_value = torch.zeros_like(reward, dtype=torch.long), self._compress(reward)
             reals = torch.cat([reals, reward_value], dim=-1)

@@ -21,7 +21,7 @@ class VAE(AuxTask):
         super().__init__()
         self.latent = latent
         self.likelihood = OutcomeLikelihood(population, spec)
-        z, action = Size(latent, latent), Size(spec.n_actions, 1)
+        z, action = Size(latent, latent), spec.action_size
         self.inference = MLP(population, [x, self.likelihood.size], width, 2 * latent, gain=0.1)
         self.generative = MLP(population, [x, z, action], width, self.likelihood.n_outputs, gain=1.0)
         self.stream = nn.Buffer(population.stream("latent"))

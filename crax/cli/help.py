@@ -24,7 +24,8 @@ env             the problem
   shopping        ask where an item is, and go and buy it (env.size)
   rock_sample     sample the good rocks, with a noisy sensor (env.size, env.rocks, env.version)
   pomdp_file      your own .pomdp file (env.path)
-  gymnasium       a Gymnasium environment with discrete actions (env.id)
+  gymnasium       a Gymnasium environment (env.id, env.wrappers)
+embedding       cnn, which reads pictures and leaves other observations as they are
 representation  what the agent knows of its history
   belief          the exact belief over states
   reactive        the latest few actions and observations (representation.memory)
@@ -41,6 +42,7 @@ aux_task        what it predicts
   direct          the same, with no latent
   latent          the next representation, and the reward
 learner         a2c or ppo
+critic          history, or history_state, which also reads the hidden state
 optimizer       adam, adamw or rmsprop (optimizer.lr, optimizer.aux_lr)
 +method         sets representation and aux_topology to one of the paper's seven methods:
                 true_belief, react_1, react_2, react_4, gru, gru_raux or gru_craux

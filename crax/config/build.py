@@ -10,28 +10,32 @@ from crax.envs.base import Environment, Spec
 from crax.envs.finite import FiniteEnvironment
 from crax.envs.pomdp import POMDP
 from crax.learners.base import ActorCritic
+from crax.learners.critic import Critic
 from crax.ops.checked import fast_paths
 from crax.population import Population
+from crax.representations.base import Representation
 from crax.topologies import Topology
 from crax.training.replay import Replay
 from crax.training.rollout import Rollout
 from crax.training.trainer import Trainer
 
 
-def build(config: dict[str, Any], seeds: Sequence[int], device: str = "cpu") -> Trainer:
+def build(config: dict[str, Any], seeds: Sequence[int], device: str = "cpu", problem: Any = None) -> Trainer:
     """The `fast_paths` key holds while it is built and while it updates, and for nothing else."""
     as_configured = partial(fast_paths, config["fast_paths"])
     with as_configured():
-        trainer = _build(config, seeds, device)
+        trainer = _build(
+            config, Population(seeds, config["lanes"], device), problem or load_problem(config["env"])
+        )
     trainer.update = as_configured()(trainer.update)  # type: ignore[method-assign]
     return trainer
 
 
-def _build(config: dict[str, Any], seeds: Sequence[int], device: str) -> Trainer:
-    population = Population(seeds, config["lanes"], device)
-    env = build_env(config, load_problem(config["env"]), population)
+def _build(config: dict[str, Any], population: Population, problem: Any) -> Trainer:
+    env = build_env(config, problem, population)
     topology, learner = build_networks(config, population, env.spec)
-    rollout = Rollout(population, env, topology.encoders, learner.actor, config["window"])
+    parts = topology.encoders, learner.actor, config["window"]
+    rollout = Rollout(population, env, *parts, with_state=learner.critic.reads_state)
 
     make_optimizer = factory(config["optimizer"], without=("aux_lr",))
     replays = config["replay"]["updates"] and topology.aux_parameters()
@@ -55,11 +59,19 @@ def build_env(config: dict[str, Any], problem: Any, population: Population) -> E
 def build_networks(
     config: dict[str, Any], population: Population, spec: Spec
 ) -> tuple[Topology, ActorCritic]:
-    make_encoder, make_task = (
-        factory(config[group], population, spec) for group in ("representation", "aux_task")
-    )
+    def make_memory(seen: Spec) -> Representation:
+        return factory(config["representation"], population, seen)()
+
+    make_encoder = factory(config["embedding"], population, spec, make_memory)
+    make_task = factory(config["aux_task"], population, spec)
     topology = factory(config["aux_topology"])(make_encoder, make_task)
     if topology.task:
         topology.task.attach(topology.encoders[-1])
     sizes = [encoder.size for encoder in topology.encoders]
-    return topology, factory(config["learner"], population, spec)(sizes)
+    learner, make_critic = (
+        factory(config["learner"], population, spec)(sizes),
+        factory(config["critic"], population, spec),
+    )
+    if make_critic.func is not Critic:  # which every learner starts with
+        learner.critic = make_critic(sizes, config["learner"]["width"])
+    return topology, learner

@@ -93,6 +93,17 @@ def check_problem(cfg: DictConfig, problem: Any) -> None:
         raise MeaninglessCombination(
             f"representation=belief needs a finite POMDP's model, and {problem.name} has none"
         )
+    if _trait(cfg.representation, "needs_model", False) and has_embedding(cfg, problem):
+        raise MeaninglessCombination("representation=belief reads the observation itself, and no embedding")
+    if _trait(cfg.critic, "needs_state", False) and not getattr(problem, "state", True):
+        raise MeaninglessCombination(
+            f"critic=history_state needs the hidden state, and {problem.name} tells none. "
+            "In a Gymnasium problem, put numbers in `info` at every reset and step, under env.state_key"
+        )
+
+
+def has_embedding(cfg: DictConfig, problem: Any) -> bool:
+    return bool(getattr(problem, "picture", None)) or not _trait(cfg.embedding, "only_pictures", False)
 
 
 def has_task(cfg: DictConfig) -> bool:

@@ -1,6 +1,5 @@
 """Turns a group's config into the thing that it names."""
 
-from collections.abc import Callable
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from crax.errors import CraxError
 
 
-def factory(component: dict[str, Any], *arguments: Any, without: tuple[str, ...] = ()) -> Callable[..., Any]:
+def factory(component: dict[str, Any], *arguments: Any, without: tuple[str, ...] = ()) -> partial[Any]:
     """The `_target_`, with these arguments and the component's own keys filled in."""
     try:
         target = resolve_name(component["_target_"])

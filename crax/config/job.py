@@ -1,13 +1,14 @@
 """Names the runs that a composed config stands for. Quick: it imports no torch."""
 
 import json
+import sys
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from crax.config.checks import check_keys, check_parts, check_problem, check_seeds, has_task
+from crax.config.checks import check_keys, check_parts, check_problem, check_seeds, has_embedding, has_task
 from crax.config.components import load_problem, name_of
 from crax.config.compose import CONF
 from crax.config.schema import OPTIONS
@@ -41,11 +42,15 @@ def make_job(cfg: DictConfig) -> Job:
     seeds = check_seeds(config["seed"])
     check_parts(cfg, config)
     settings = _chosen(config, has_task(cfg))
-    training = modules_of([TRAINING])
-    for group in settings.keys() & OPTIONS.keys() - {"env"}:
-        training |= modules_of_target(config[group]["_target_"])
     problem = load_problem(config["env"])
     check_problem(cfg, problem)
+    for note in getattr(problem, "notes", ()):
+        _say_once(note)
+    if not has_embedding(cfg, problem):
+        del settings["embedding"]
+    training = modules_of([TRAINING])
+    for group in sorted(settings.keys() & OPTIONS.keys() - {"env"}):
+        training |= modules_of_target(config[group]["_target_"])
     settings["env"], own = identify_problem(settings["env"], config["env"], problem)
     if not isinstance(problem, POMDP):  # that is known by its tables, whichever code made them
         training |= own
@@ -56,12 +61,21 @@ def make_job(cfg: DictConfig) -> Job:
     return accepting(job, list(map(str, names if isinstance(names, list) else [names]))) if names else job
 
 
+@cache
+def _say_once(note: str) -> None:
+    print(f"crax: {note}", file=sys.stderr)
+
+
 def _method(config: dict[str, Any], settings: Settings) -> str:
     """Such as GRU-CRAux. The paper's task and learner have no label."""
     labels = [
         config[group].get("label", name_of(config[group])) for group in ("representation", "aux_topology")
     ]
-    labels += [config[group].get("label") for group in ("aux_task", "learner") if group in settings]
+    labels += [
+        config[group].get("label")
+        for group in ("embedding", "aux_task", "learner", "critic")
+        if group in settings
+    ]
     return "-".join(filter(None, labels))
 
 

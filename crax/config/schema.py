@@ -71,6 +71,25 @@ class Gymnasium(Component):
     id: str = MISSING
     discount: float = between(0, 1)
     kwargs: dict[str, Any] = MISSING
+    wrappers: list[Any] = MISSING
+    state_key: str | None = MISSING
+    masks: bool = MISSING
+    joint_actions: bool = MISSING
+    pictures: bool = MISSING
+    integer_codes: bool = MISSING
+    standardise: bool = MISSING
+
+
+@dataclass
+class CNN(Component):
+    only_pictures = True
+    channels: int = between(1, 256)
+    width: int = between(1, 4096)
+
+
+@dataclass
+class StateCritic(Labelled):
+    needs_state = True
 
 
 @dataclass
@@ -207,10 +226,12 @@ class Wandb:
 @dataclass
 class Config:
     env: Any = MISSING
+    embedding: Any = MISSING
     representation: Any = MISSING
     aux_topology: Any = MISSING
     aux_task: Any = MISSING
     learner: Any = MISSING
+    critic: Any = MISSING
     optimizer: Any = MISSING
     seed: Any = MISSING
     steps: int | float = _rule("a whole number from 100 to 1e12", lambda n: 100 <= n <= 1e12 and n % 1 == 0)
@@ -249,6 +270,7 @@ OPTIONS: dict[str, dict[str, type]] = {
         "pomdp_file": POMDPFile,
         "gymnasium": Gymnasium,
     },
+    "embedding": {"cnn": CNN},
     "representation": {
         "belief": Belief,
         "reactive": Reactive,
@@ -260,6 +282,7 @@ OPTIONS: dict[str, dict[str, type]] = {
     "aux_topology": {"none": NoAux, "raux": RAux, "craux": Labelled, "aux_only": Labelled, "twin": Twin},
     "aux_task": {"vae": VAE, "direct": Direct, "latent": Latent},
     "learner": {"a2c": A2C, "ppo": PPO},
+    "critic": {"history": Component, "history_state": StateCritic},
     "optimizer": {"adam": Adam, "adamw": AdamW, "rmsprop": RMSprop},
 }
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from crax.envs.base import Environment, Spec, Transition
 from crax.envs.pomdp import POMDP
 from crax.errors import require
+from crax.networks import Size
 from crax.ops.random import uniform
 from crax.ops.sparse import Sparse
 from crax.ops.transition import Dynamics, draw_start, transition
@@ -22,7 +23,15 @@ class FiniteEnvironment(Environment):
     def __init__(self, population: Population, model: POMDP, horizon: int) -> None:
         super().__init__()
         rewards = tuple(np.unique(model.reward.astype(np.float32)).tolist())
-        self.spec = Spec(model.n_actions, (model.n_observations,), 0, rewards, model.discount, model)
+        self.spec = Spec(
+            model.n_actions,
+            (model.n_observations,),
+            0,
+            rewards,
+            model.discount,
+            model,
+            state=Size(model.n_states, 1),
+        )
         self.model, self.horizon = model, horizon
         self.dynamics = _dynamics(model, self.spec.first_observation, population.device)
         self.stream = nn.Buffer(population.stream("environment"))
@@ -45,7 +54,7 @@ class FiniteEnvironment(Environment):
 
         return POMDPEnv(self.model, self.horizon)
 
-    def token(self, action: int | None, observation: Any) -> Sparse:
+    def token(self, action: int | None, observation: Any, mask: None = None) -> Sparse:
         if action is None:
             index, value = [self.spec.n_actions] * 2, [1.0, 0.0]
         else:

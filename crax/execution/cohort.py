@@ -3,6 +3,7 @@
 A checkpoint holds one seed, so stored seeds can be regrouped freely.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ from crax.errors import CraxError, require
 from crax.measures.histories import LANES, LENGTH
 from crax.measures.series import Series
 from crax.metrics.curves import Curves
+from crax.metrics.infos import Infos
+from crax.metrics.names import is_measure
 from crax.ops.checked import fast_paths
 from crax.population import Population
 from crax.population.tensors import unchanged
@@ -26,7 +29,7 @@ from crax.training.evaluation import SIMULATOR, TABLES, WINDOW, Evaluations, exa
 from crax.training.rollout import Rollout
 from crax.training.trainer import Trainer
 
-_AGENT = ("trainer.topology.", "trainer.learner.", "example.")
+_AGENT = ("trainer.topology.", "trainer.learner.", "example.", "calibration")
 # Marks a state [seeds, n] whose rows differ in length and end in −1s. A checkpoint holds no such padding.
 _RAGGED = ".ragged_"
 
@@ -47,6 +50,7 @@ class Cohort:
         self.measures = Series(self.trainer.topology, env.spec, env.horizon, len(seeds), self.curves.steps)
         budget = TABLES if env.spec.model else SIMULATOR
         self.evaluations = Evaluations(self.rollout, self.curves, env.horizon, budget)
+        self.infos = Infos(len(seeds), self.curves.steps, env.infos is not None)
         self._from_start = not checkpoints
         if checkpoints:
             self._load(checkpoints)
@@ -72,6 +76,14 @@ class Cohort:
         """Roughly its peak, in bytes: resuming holds the state three times, and an update its activations."""
         state = sum(value.nbytes for value in self.trainer.state_dict().values())
         activations = sum(part.nbytes for memory in self.trainer.rollout.stepped for part in memory)
+        if picture := self.trainer.rollout.env.spec.picture:  # as floats, with what the embedding makes of it
+            activations += (
+                4
+                * math.prod(picture)
+                * self.trainer.batch
+                * len(self.seeds)
+                * len(self.trainer.topology.encoders)
+            )
         measured = 4 * LANES * LENGTH * sum(encoder.size.active for encoder in self.trainer.topology.encoders)
         return 3 * (state + activations) + len(self.seeds) * measured * self.job.config["measures"]
 
@@ -85,6 +97,7 @@ class Cohort:
             self._measure(-1)
         _seed_torch(*self.seeds, before)
         self.curves.add(*self.trainer.update(), before)
+        self.infos.add(self.trainer.rollout.env.infos or [], self.steps)
         self._measure(before)
         if self.evaluations.due(before, self.steps):
             _seed_torch(*self.seeds, -3)
@@ -106,6 +119,9 @@ class Cohort:
             curve = self.curves.curve(n, self.steps)
             for series in (self.evaluations, self.measures):
                 curve |= series.curve(n, len(curve["step"]))
+            curve |= self.infos.curve(
+                n, len(curve["step"]), {*curve, *filter(is_measure, self.infos.names[n])}
+            )
             described = describe(*self.job.member(seed), self.device)
             run.write(self._record(seed) | described | {"status": status, "error": error, "curve": curve})
             if status != UNFINISHED:
@@ -131,7 +147,10 @@ class Cohort:
         trainer = self.trainer
         with unchanged(trainer.topology), fast_paths(self.job.config["fast_paths"]):
             found = examples(trainer.topology.encoders, trainer.learner.actor, trainer.rollout.window.outcome)
-        return {f"example.{name}": value.cpu().numpy() for name, value in found.items()}
+        arrays = {f"example.{name}": value.cpu().numpy() for name, value in found.items()}
+        if hasattr(self.problem, "calibration"):  # how it scales its observations
+            arrays["calibration"] = np.stack([self.problem.calibration] * len(self.seeds))
+        return arrays
 
     def rollout(self, role: str, lanes: int, greedy: bool) -> Rollout:
         """The agents in environments of their own, apart from training."""
@@ -149,7 +168,7 @@ class Cohort:
     def _build(self, seeds: Sequence[int]) -> Trainer:
         _seed_torch(*seeds, -1)
         own = [self.job.member(seed)[1] for seed in seeds]
-        return build(self.job.population_config(seeds), own, self.device)
+        return build(self.job.population_config(seeds), own, self.device, self.problem)
 
     def _check_state(self) -> None:
         """Refuses at the start what a checkpoint could not hold. A length can match by chance, so try two."""
@@ -167,6 +186,7 @@ class Cohort:
             self.curves.load(_stack(checkpoints, "curves."))
             for n, own in enumerate(checkpoints):
                 self.measures.values[n], self.evaluations.values[n] = own["measures"], own["evaluations"]
+                self.infos.names[n], self.infos.sums[n] = own["infos.names"], own["infos.sums"]
             self.trainer.load_state_dict(
                 {k: torch.from_numpy(v) for k, v in _stack(checkpoints, "trainer.").items()}
             )
@@ -179,7 +199,13 @@ class Cohort:
     def _state(self) -> Arrays:
         trainer = {f"trainer.{key}": value.cpu().numpy() for key, value in self.trainer.state_dict().items()}
         curves = {f"curves.{key}": value for key, value in self.curves.state().items()}
-        return trainer | curves | {"measures": self.measures.values, "evaluations": self.evaluations.values}
+        infos = {"infos.names": self.infos.names, "infos.sums": self.infos.sums}
+        return (
+            trainer
+            | curves
+            | infos
+            | {"measures": self.measures.values, "evaluations": self.evaluations.values}
+        )
 
 
 def _seed_torch(*numbers: int) -> None:

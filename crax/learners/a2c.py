@@ -8,7 +8,6 @@ from crax.envs.window import Window
 from crax.learners.base import ActorCritic, NextValues, Objective
 from crax.learners.losses import actor_critic_loss, policy_gradient_loss
 from crax.metrics.logs import Losses
-from crax.ops.categorical import log_prob_and_entropy
 from crax.representations.base import Features
 
 
@@ -26,11 +25,11 @@ class A2C(ActorCritic):
         Dividing both policy terms alike leaves the policy that they favour as it is.
         """
         self.rescale(window)
-        log_pi, entropy = log_prob_and_entropy(self.actor(*features), (self.spec.n_actions,), window.action)
-        value = self.critic(*features)
-        advantage, target, spread, temperature = self.targets(value, window, next_values, progress)
-        policy_loss, error = (
-            policy_gradient_loss(log_pi, advantage) / spread,
-            (value - target) / self.critic.scale,
+        policy, value = self.policy(features, window), self.value(features, window)
+        advantage, target, spread, temperature = targets = self.targets(value, window, next_values, progress)
+        policy_loss = policy_gradient_loss(policy.log_pi, advantage) / spread
+        error = (value - target) / self.critic.scale
+        loss, logs = actor_critic_loss(
+            policy_loss, policy.entropy, error, temperature / spread, self.value_weight
         )
-        return actor_critic_loss(policy_loss, entropy, error, temperature / spread, self.value_weight)
+        return loss, logs | self.diagnostics(policy, targets, window)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from crax.distributions import distribution_for
 from crax.envs.base import Spec
 from crax.envs.window import Window
 from crax.learners.critic import Critic, RunningRMS
@@ -21,6 +22,14 @@ FLOOR = 0.01
 
 NextValues = Callable[[Tensor, Critic], Tensor]
 Objective = Callable[[Sequence[Features]], tuple[Tensor, Losses]]  # φ(h) → a loss [seeds], and what to log
+
+
+class Policy(NamedTuple):
+    """π(· | h_t) over a window, with gradients."""
+
+    outputs: Tensor  # [seeds, time, lanes, n]: the logits, in which illegal actions are ruled out
+    log_pi: Tensor  # [seeds, time, lanes], of the action that was taken
+    entropy: Tensor  # [seeds, time, lanes]
 
 
 class Targets(NamedTuple):
@@ -51,8 +60,9 @@ class ActorCritic(nn.Module):
         self.entropy_weight: Schedule = Geometric(
             entropy_weight, final_entropy_weight, entropy_decay_share, population.device
         )
-        self.actor = MLP(population, sizes, width, spec.n_actions, gain=0.01)
-        self.critic = Critic(population, sizes, width)
+        self.distribution = distribution_for(spec)
+        self.actor = MLP(population, sizes, width, self.distribution.n_outputs, gain=0.01)
+        self.critic = Critic(population, spec, sizes, width)
         self.largest_reward = nn.Buffer(population.zeros() + 1e-12)  # seen so far
         self.target_rms = RunningRMS(population, normalisation_rate)
         self.advantage_rms = RunningRMS(population, normalisation_rate)
@@ -60,6 +70,29 @@ class ActorCritic(nn.Module):
     def objectives(self, window: Window, next_values: NextValues, progress: Tensor) -> Iterator[Objective]:
         """One for each gradient step to take on the window."""
         raise NotImplementedError
+
+    def policy(self, features: Sequence[Features], window: Window) -> Policy:
+        outputs = self.distribution.restrict(self.actor(*features), window.token)
+        return Policy(outputs, *self.distribution.log_prob_and_entropy(outputs, window.one_hot_action))
+
+    def value(self, features: Sequence[Features], window: Window) -> Tensor:
+        """[seeds, time, lanes]"""
+        return self.critic(*features, *filter(None, [window.state]))
+
+    @torch.no_grad()
+    def diagnostics(self, policy: Policy, targets: Targets, window: Window) -> Losses:
+        """What tells why a seed does not learn."""
+        spread = self.distribution.spread(policy.outputs, per_seed_mean(policy.entropy))
+        centred = targets.target - per_seed_mean(targets.target).view(-1, 1, 1)
+        unexplained = per_seed_mean(targets.advantage.square()) / per_seed_mean(centred.square())
+        logs = {
+            "explained_variance": (1 - unexplained.nan_to_num(nan=1)).clamp(min=-1),
+            "entropy_weight": targets.temperature / self.largest_reward,
+            "relative_entropy": spread.relative_entropy,
+            "rarest_action": spread.rarest_action,
+            "reward_rate": per_seed_mean((window.reward != 0).float()),
+        }
+        return {name: value for name, value in logs.items() if value is not None}
 
     def rescale(self, window: Window) -> None:
         """Takes in a window's rewards. Call it before the critic sees that window."""

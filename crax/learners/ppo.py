@@ -8,16 +8,17 @@ from crax.metrics.logs import Losses
 
 
 class PPO(Learner):
+    any_actions = True
+
     def __init__(self, epochs: int, clip: float) -> None:
         super().__init__()
         self.epochs, self.clip = epochs, clip
 
     def forward(self, logits: Tensor, value: Tensor, batch: Batch) -> Losses:
         """A2C's loss, with the clipped surrogate as its policy term."""
-        log_pi = logits.log_softmax(-1)
-        ratio = (log_pi - batch.logits.log_softmax(-1)).gather(-1, batch.action).squeeze(-1).exp()
+        ratio = (batch.log_pi - batch.old_log_pi).exp()
         policy_loss = clipped_surrogate_loss(ratio, batch.advantage, self.clip)
-        entropy, weights = -(log_pi.exp() * log_pi).sum(-1), (batch.entropy_weight, batch.value_weight)
-        loss, logs = actor_critic_loss(policy_loss, entropy, value - batch.target, *weights)
+        weights = batch.entropy_weight, batch.value_weight
+        loss, logs = actor_critic_loss(policy_loss, batch.entropy, value - batch.target, *weights)
         clipped = ratio != ratio.clamp(1 - self.clip, 1 + self.clip)
         return {"rl_loss": loss, **logs, "clipped_share": clipped.float().mean()}

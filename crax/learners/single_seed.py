@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from crax.envs.base import Spec
 from crax.envs.window import Window
+from crax.errors import require
 from crax.learners.base import ActorCritic, NextValues, Objective
 from crax.metrics.logs import Losses, named_losses
 from crax.networks import Size
@@ -22,16 +23,20 @@ class Batch(NamedTuple):
 
     action: Tensor  # [time, lanes, 1], to gather with
     logits: Tensor  # [time, lanes, actions]
+    old_log_pi: Tensor  # [time, lanes], of the action
     advantage: Tensor  # [time, lanes]
     target: Tensor  # [time, lanes], for the value
     entropy_weight: Tensor  # one number, as its schedule has it now
     value_weight: Tensor
+    log_pi: Tensor  # [time, lanes]. These two are of the present weights, and have gradients
+    entropy: Tensor
 
 
 class Learner(nn.Module):
     """Subclass it with `__init__(self, **keys)` and `forward`. crax brings networks and advantages."""
 
     epochs = 1  # gradient steps on each window
+    any_actions = False  # True if it reads `batch.log_pi` and `batch.entropy`, and no logits
 
     def forward(self, logits: Tensor, value: Tensor, batch: Batch) -> Tensor | Losses:
         """From [time, lanes, actions] and [time, lanes]: the loss, or it as "rl_loss" among others to log."""
@@ -41,6 +46,11 @@ class Learner(nn.Module):
     def for_population(
         cls, population: Population, spec: Spec, sizes: Sequence[Size], **keys: Any
     ) -> ActorCritic:
+        require(
+            cls.any_actions or not (spec.continuous or spec.action_parts),
+            f"{cls.__name__} reads the logits of one choice, and this problem's actions are more. "
+            "Use batch.log_pi and batch.entropy, and set any_actions = True",
+        )
         shared = {key: keys.pop(key) for key in keys.keys() & inspect.signature(ActorCritic).parameters}
         return _Batched(Stack(population, partial(cls, **keys)), population, spec, sizes, **shared)
 
@@ -51,17 +61,23 @@ class _Batched(ActorCritic):
         self.stack = stack
 
     def objectives(self, window: Window, next_values: NextValues, progress: Tensor) -> Iterator[Objective]:
-        batch = None
+        acted: list[Any] = []  # the batch's first fields, and what is logged of them
 
         def objective(features: Sequence[Features]) -> tuple[Tensor, Losses]:
-            nonlocal batch
-            logits, value = self.actor(*features), self.critic(*features)
-            if batch is None:  # the first step is taken with the weights that acted
-                advantage, target, spread, temperature = self.targets(value, window, next_values, progress)
+            policy, value = self.policy(features, window), self.value(features, window)
+            if not acted:  # the first step is taken with the weights that acted
+                advantage, target, spread, temperature = targets = self.targets(
+                    value, window, next_values, progress
+                )
+                then = window.one_hot_action.index, policy.outputs.detach(), policy.log_pi.detach()
                 scaled = advantage / spread.view(-1, 1, 1), target / self.critic.scale, temperature / spread
-                batch = Batch(window.action, logits.detach(), *scaled, self.value_weight.expand_as(spread))
-            losses = self.stack.run(_losses, logits, value / self.critic.scale, batch)
-            return losses["rl_loss"], losses
+                acted[:] = (
+                    (*then, *scaled, self.value_weight.expand_as(spread)),
+                    self.diagnostics(policy, targets, window),
+                )
+            batch = Batch._make([*acted[0], policy.log_pi, policy.entropy])
+            losses = self.stack.run(_losses, policy.outputs, value / self.critic.scale, batch)
+            return losses["rl_loss"], acted[1] | losses
 
         self.rescale(window)
         yield from [objective] * self.stack.module.epochs

@@ -19,8 +19,8 @@ def sample(logits: Tensor, stream: Tensor, out: Tensor) -> None:
     if _has_kernels() and _fit(logits, out) and fits(torch.long, logits.shape[:1], stream):
         _sample(logits, stream, out)
     else:
-        below = logits.softmax(-1).cumsum(-1)[..., :-1]
-        out.copy_((below <= uniform(stream, logits.shape[1], 1)).sum(-1))
+        below = logits.softmax(-1).cumsum(-1)  # its end may round below 1, which must not pick the last class
+        out.copy_((below[..., :-1] <= below[..., -1:] * uniform(stream, logits.shape[1], 1)).sum(-1))
 
 
 def most_likely(logits: Tensor, out: Tensor) -> None:

@@ -43,7 +43,9 @@ def transition(
 ) -> None:
     """Steps every lane, and starts a new episode in those that end or reach the horizon."""
     if _has_kernels() and _fit(dynamics, stream, state, age, action, out):
-        _transition(dynamics, n_actions, horizon, stream, state, age, action, out)
+        _transition(
+            dynamics, n_actions, horizon, stream, state, age, action, out[:5], out[5:] if out.state else None
+        )
         return
     check_inside(action, n_actions)
     check_inside(state, (len(dynamics.terminal) - 1) // n_actions)
@@ -51,6 +53,9 @@ def transition(
     row = state * n_actions + action
     drawn, terminal = _outcome(dynamics, row, u[..., 0]), dynamics.terminal[row]
     done = terminal | (age == horizon - 1)
+    for hidden, index in zip(filter(None, out[5:]), (state, dynamics.successor[drawn]), strict=False):
+        hidden.index.copy_(index[..., None])
+        hidden.value.fill_(1)
     state.copy_(torch.where(done, draw_start(dynamics, u[..., 1]), dynamics.successor[drawn]))
     age.add_(1).masked_fill_(done, 0)
     out.reward.copy_(dynamics.reward[drawn])
@@ -71,6 +76,7 @@ def _fit(dynamics: Dynamics, stream: Tensor, state: Tensor, age: Tensor, action:
         and fits(torch.float32, shape, out.reward)
         and fits(torch.bool, shape, out.terminal, out.done)
         and all(token.is_plain((*shape, 2)) for token in (out.outcome, out.token))
+        and (not out.state or all(hidden.is_plain((*shape, 1)) for hidden in out[5:]))
         and fits(torch.long, (n_rows + 1,), dynamics.offsets)
         and fits(torch.bool, (n_rows,), dynamics.terminal)
         and fits(torch.float64, outcomes, dynamics.edges)
@@ -98,7 +104,15 @@ def _search(offsets: Any, edges: Any, row: int, u: float) -> int:
 
 @Kernel
 def _transition(
-    dynamics: Any, n_actions: int, horizon: int, stream: Any, states: Any, ages: Any, actions: Any, out: Any
+    dynamics: Any,
+    n_actions: int,
+    horizon: int,
+    stream: Any,
+    states: Any,
+    ages: Any,
+    actions: Any,
+    out: Any,
+    hidden: Any,
 ) -> None:
     offsets, edges, successor, observed, reward, terminal = dynamics
     rewards, terminals, dones, outcomes, tokens = out
@@ -109,6 +123,9 @@ def _transition(
             row = inside(state[i], n_states) * n_actions + inside(action[i], n_actions)
             drawn, u = inside(_search(offsets, edges, row, draw(stream, s)), len(reward)), draw(stream, s)
             done = terminal[row] or age[i] == horizon - 1
+            if hidden is not None:
+                flat(hidden[0][0], s)[i], flat(hidden[1][0], s)[i] = state[i], successor[drawn]
+                flat(hidden[0][1], s)[i], flat(hidden[1][1], s)[i] = 1, 1
             state[i] = successor[_search(offsets, edges, len(terminal) - 1, u) if done else drawn]
             age[i] = 0 if done else age[i] + 1
             flat(rewards, s)[i], flat(terminals, s)[i], flat(dones, s)[i] = reward[drawn], terminal[row], done

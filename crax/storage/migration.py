@@ -16,7 +16,9 @@ from crax.system.fingerprint import digest
 MODEL_COPY = "model.pomdp"  # beside the runs that were trained on a user's file
 _OPTIMIZERS = ("adam", "adamw", "rmsprop")
 # Keys that format 1 could leave out: the group, its options that have the key, and the value that it meant.
-_UNSTATED = [
+_GYM: dict[str, Any] = {"wrappers": [], "state_key": None, "masks": False, "joint_actions": True}
+_UNSTATED: list[tuple[str, tuple[str, ...], dict[str, Any]]] = [
+    ("env", ("gymnasium",), _GYM | {"pictures": False, "integer_codes": False, "standardise": False}),
     ("representation", ("gru",), {"keep_bias": 0.0}),
     ("representation", ("lru",), {"layer_norm": False}),
     ("learner", ("a2c",), {"entropy_decay_share": 1.0}),
@@ -32,6 +34,7 @@ def upgrade_record(record: dict[str, Any], path: Path) -> dict[str, Any]:
         for parts in (settings, config):
             if parts.get(group, {}).get("name") in options and "_target_" not in settings.get(group, {}):
                 parts[group] = keys | parts[group]
+    settings["critic"], config["critic"] = {"name": "history"}, {"name": "history"}
     # Format 1 knew nothing of crax's code, and knew a user's by digests of its bytes.
     files = {}
     for group, own in settings.items():
@@ -58,6 +61,7 @@ def upgrade_arrays(arrays: dict[str, np.ndarray], version: int) -> dict[str, np.
     if version == 1 and "updates" in arrays:  # a checkpoint. Agents have only gained entries
         arrays["trainer.updates"] = arrays.pop("updates")
         arrays = {"measures": np.array(np.nan), "evaluations": np.array(np.nan)} | arrays
+        arrays |= {"infos.names": np.array(""), "infos.sums": np.array(0.0)}
     return arrays
 
 

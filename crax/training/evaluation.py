@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from crax.envs.base import Token
 from crax.metrics.curves import POINTS, Curves, sparse_column
 from crax.metrics.names import EPISODE_METRICS, EVALUATION_METRICS, GREEDY, OF_EVALUATION, POLICIES
 from crax.ops.kernel import Kernel
-from crax.ops.sparse import Sparse
+from crax.population.tensors import map_tensors
 from crax.representations.base import Representation
 from crax.training.rollout import Head, Rollout, encode
 
-WINDOW = 16
+WINDOW, EXAMPLES = 16, 8
 USUAL_LENGTH = 250  # of episodes, to plan with where there is no time limit
 LEAST_CUT = 1000  # there, an episode that never ends is cut after at least this many steps
 MOST_STEPS = 2**13  # in which a lane starts episodes. A score gains little from more
@@ -124,19 +125,19 @@ def play(rollout: Rollout) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @torch.no_grad()
-def examples(encoders: Sequence[Representation], actor: Head, tokens: Sparse) -> dict[str, torch.Tensor]:
+def examples(encoders: Sequence[Representation], actor: Head, tokens: Token) -> dict[str, torch.Tensor]:
     """A few of these tokens [seeds, time, lanes, n] as one history, and the logits along it.
 
     Stored with an agent, they show whether later code still computes the same policy from its weights.
     """
-    index, value = (part[:, :WINDOW, :1].contiguous() for part in tokens)
+    tokens = map_tensors(lambda part: part[:, :EXAMPLES, :1], tokens)
     memories, logits = [encoder.blank(1) for encoder in encoders], []
-    for t in range(index.shape[1]):
+    for t in range(tokens.index.shape[1]):
         before, memories = memories, [encoder.blank(1) for encoder in encoders]
-        token = Sparse(index[:, t].contiguous(), value[:, t].contiguous())
-        first = torch.full((len(index), 1), t == 0, device=index.device)
+        token = map_tensors(lambda part, t=t: part[:, t].contiguous(), tokens)
+        first = torch.full((len(token.index), 1), t == 0, device=token.index.device)
         logits.append(actor(*encode(encoders, before, token, first, memories)))
-    return {"index": index, "value": value, "logits": torch.stack(logits, dim=1)}
+    return tokens._asdict() | {"logits": torch.stack(logits, dim=1)}
 
 
 @Kernel

@@ -6,9 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from crax.envs.window import Window
+from crax.errors import require
 from crax.ops.random import uniform
 from crax.population import Population
 from crax.population.tensors import map_tensors, register
+
+MAX_BYTES = 2e9
 
 
 class Replay(nn.Module):
@@ -25,6 +28,12 @@ class Replay(nn.Module):
         self.updates, self.segments, self.length = updates, segments, length
         _, self.window, self.lanes = like.first.shape
         self.rows = -(-capacity // (self.lanes * self.window)) * self.window
+        sizes: list[int] = []
+        map_tensors(lambda x: sizes.append(self.rows * x[0, 0].numel() * x.element_size()), like)
+        require(
+            sum(sizes) <= MAX_BYTES,
+            f"replay would take {sum(sizes) / 1e9:.1f} GB a seed. Lower replay.capacity",
+        )
         self.ring = map_tensors(lambda x: population.zeros(self.rows, *x.shape[2:], dtype=x.dtype), like)
         register(self, "ring", self.ring)
         self.stream = nn.Buffer(population.stream("replay"))

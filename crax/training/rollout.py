@@ -7,10 +7,10 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from crax.envs.base import Environment, Transition
+from crax.distributions import distribution_for
+from crax.envs.base import Environment, PictureToken, Token, Transition
 from crax.envs.window import Window
 from crax.ops.call_replay import CallReplay
-from crax.ops.categorical import most_likely, sample
 from crax.ops.checked import Checked, Entry
 from crax.ops.sparse import Sparse
 from crax.population import Population
@@ -31,19 +31,30 @@ class Rollout(nn.Module):
         actor: Head,
         length: int,
         greedy: bool = False,
+        with_state: bool = False,
     ) -> None:
         super().__init__()
         self.env, self.encoders = env, list(encoders)
         self.stream = nn.Buffer(population.stream("actions"))
-        self.greedy, lanes = greedy, population.lanes
+        self.greedy, self.distribution = greedy, distribution_for(env.spec)
+        spec, lanes = env.spec, population.lanes
 
         def flags(time: int) -> Tensor:
             return population.zeros(time, lanes, dtype=torch.bool)
 
-        def tokens(time: int) -> Sparse:
-            shape = (time, lanes, env.spec.token_entries)
+        def sparse(time: int, entries: int) -> Sparse:
+            shape = (time, lanes, entries)
             return Sparse(population.zeros(*shape, dtype=torch.long), population.zeros(*shape))
 
+        def tokens(time: int) -> Token:
+            own = sparse(time, spec.token_entries)
+            if spec.picture:
+                return PictureToken(*own, population.zeros(time, lanes, *spec.picture, dtype=torch.uint8))
+            return own
+
+        states = (
+            [sparse(length, spec.state.active) for _ in range(2)] if with_state and spec.state else [(), ()]
+        )
         # One step longer than the window: the last is the first of the next.
         token, first = tokens(length + 1), flags(length + 1)
         after = Transition(
@@ -52,13 +63,17 @@ class Rollout(nn.Module):
             first[:, 1:],
             tokens(length),
             _at(token, slice(1, None)),
+            *states,
         )
         self.window = Window(
             *_at((token, first), slice(length)), after.outcome, after.reward, after.terminal, after.done
-        )
+        )._replace(state=after.state, next_state=after.next_state)
+        if spec.continuous or spec.action_parts:
+            entries = Sparse(*(part[..., : spec.action_entries] for part in after.outcome[:2]))
+            self.window = self.window._replace(action_entries=entries)
         self.before = [encoder.blank(lanes) for encoder in encoders]
         self.stepped = [encoder.blank(length, lanes) for encoder in encoders]
-        self._action = population.zeros(lanes, dtype=torch.long)
+        self._action = self.distribution.blank(population)
         self._steps = [_at((token, first, self.stepped, after), t) for t in range(length)]
         self._act_quickly = CallReplay(lambda: self._act(actor), Checked(partial(self._acting_code, actor)))
         self._own_code = Checked(self._loop_code)
@@ -82,11 +97,12 @@ class Rollout(nn.Module):
     def _act(self, actor: Head) -> None:
         memories = self.before
         for token, first, stepped, transition in self._steps:
-            logits = actor(*encode(self.encoders, memories, token, first, stepped))
+            outputs = actor(*encode(self.encoders, memories, token, first, stepped))
+            outputs = self.distribution.restrict(outputs, token)
             if self.greedy:
-                most_likely(logits, self._action)
+                self.distribution.mode(outputs, self._action)
             else:
-                sample(logits, self.stream, self._action)
+                self.distribution.sample(outputs, self.stream, self._action)
             self.env.step(self._action, transition)
             memories = stepped
 
@@ -95,7 +111,8 @@ class Rollout(nn.Module):
 
     def _acting_code(self, actor: Head) -> list[Entry]:
         encoders = [(encoder, "step", "features") for encoder in self.encoders]
-        return [*self._loop_code(), (self.env, "step"), (actor, "forward"), *encoders]
+        choice = (self.distribution, "restrict", "mode", "sample")
+        return [*self._loop_code(), (self.env, "step"), (actor, "forward"), choice, *encoders]
 
     def features(self, weights_changed: bool = False) -> list[Features]:
         """Each encoder's φ(h) over the window, with gradients. New weights need a second forward pass."""
@@ -120,20 +137,22 @@ class Rollout(nn.Module):
         # Each lane's unseen steps. Lanes with fewer of them repeat their last step.
         times = self._times.where(unseen, length - 1).topk(most, dim=1, largest=False, sorted=False).values
         rows = self._rows.gather(1, times).flatten()
-        memories, outcome = map_tensors(
-            lambda x: x.flatten(0, 2).index_select(0, rows).view(n_seeds, most * lanes, -1),
-            (self.stepped, self.window.outcome),
+        memories, outcome, state = map_tensors(
+            lambda x: x.flatten(0, 2).index_select(0, rows).view(n_seeds, most * lanes, *x.shape[3:]),
+            (self.stepped, self.window.outcome, self.window.next_state),
         )
         first = unseen.new_zeros(n_seeds, most * lanes)
         features = encode(self.encoders, memories, outcome, first, map_tensors(torch.empty_like, memories))
-        following = critic(*map_tensors(lambda x: x.unflatten(1, (most, lanes)), features))
+        following = critic(
+            *map_tensors(lambda x: x.unflatten(1, (most, lanes)), [*features, *filter(None, [state])])
+        )
         return value.roll(-1, dims=1).scatter_(1, times, following)
 
 
 def encode(
     encoders: Sequence[Representation],
     memories: Sequence[Memory],
-    token: Sparse,
+    token: Token,
     first: Tensor,
     out: Sequence[Memory],
 ) -> list[Features]:

@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence, Text, Tuple
 from gymnasium.utils.env_checker import check_env
 from helpers import QUIET, SMALL, crax, job, trainer
 from torch.distributions import Categorical, Normal
@@ -73,7 +73,8 @@ WALK = ["env=gymnasium", "env.id=Walk-v0", "aux_topology=craux", "representation
 
 
 def scripted(seeds=(0,), lanes=1, **kwargs):
-    return GymEnvironment(Population(seeds, lanes), GymProblem("Scripted-v0", 0.9, kwargs))
+    keys = {"joint_actions": True, "standardise": False}
+    return GymEnvironment(Population(seeds, lanes), GymProblem("Scripted-v0", 0.9, kwargs, **keys))
 
 
 def step(env, action):
@@ -176,12 +177,15 @@ def test_an_observation_outside_its_space_is_refused(value):
     [
         ("CartPol-v1", {}, "Did you mean: `CartPole`"),
         ("no_such_module:Maze-v0", {}, "No module named 'no_such_module'"),
-        ("Pendulum-v1", {}, "its actions are a Box"),
+        ("Scripted-v0", {"actions": Text(3)}, "its actions are a Text"),
         ("Scripted-v0", {"colour": 1}, "unexpected keyword argument 'colour'"),
         ("Scripted-v0", {"script": []}, r"IndexError: .*test_gymnasium.py, line \d+"),
-        ("Scripted-v0", {"actions": MultiDiscrete([2] * 70)}, "more than 4,096 actions"),
-        ("Scripted-v0", {"space": Tuple([Text(3)])}, "its observations hold a Text"),
-        ("Scripted-v0", {"space": Box(0, 255, (84, 84))}, "7,056 numbers"),
+        ("Scripted-v0", {"actions": MultiDiscrete([70] * 70)}, "more than 4,096 actions"),
+        ("Scripted-v0", {"space": Sequence(Discrete(3))}, "its observations hold a Sequence"),
+        ("Scripted-v0", {"space": Box(0, 255, (7056,))}, "7,056 numbers"),
+        ("Scripted-v0", {"space": Box(0, 1, (200, 200, 3))}, "its picture is 200 × 200 × 3"),
+        ("Scripted-v0", {"space": Box(0, 9, (3,))}, r"has the shape \(\), where its space says \(3,\)"),
+        ("Scripted-v0", {"space": Box(0, 9, (2,)), "script": [[1, 2], [1, 2, 3]]}, "does not fit its space"),
         ("Scripted-v0", {"space": Discrete(10**9)}, "over 100,000 classes"),
     ],
 )

@@ -32,7 +32,9 @@ def copied(folder):
     if "path" in config["env"]:
         shutil.copy(copy / MODEL_COPY, config["env"]["path"])
     chosen = flatten({key: value for key, value in config.items() if key not in OPERATIONAL})
-    overrides = [f"{key}={value}" for key, value in chosen if not key.endswith("_target_")]
+    overrides = [
+        f"{key}={'null' if value is None else value}" for key, value in chosen if not key.endswith("_target_")
+    ]
     overrides.sort(key=lambda text: text.partition("=")[0] not in OPTIONS)
     return copy, [*overrides, *QUIET, "seed=[0,1]", "output_dir=study"]
 

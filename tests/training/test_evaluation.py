@@ -16,7 +16,7 @@ from crax.planning import random_policy, repeated_actions
 from crax.training.evaluation import Evaluations, score
 
 
-class Walk(gym.Env):
+class Stroll(gym.Env):
     """Pays `pay` at each step. An episode lasts one of `lengths`, and for ever after the first few."""
 
     action_space, observation_space = gym.spaces.Discrete(2), gym.spaces.Box(-1, 1, (1,))
@@ -34,8 +34,8 @@ class Walk(gym.Env):
         return np.array([self.shows]), self.pay, self.left == 0, False, {}
 
 
-gym.register("Walk-v0", Walk)
-WALK = ["env=gymnasium", "env.id=Walk-v0", "representation=reactive", "output_dir=study", *QUIET]
+gym.register("Stroll-v0", Stroll)
+STROLL = ["env=gymnasium", "env.id=Stroll-v0", "representation=reactive", "output_dir=study", *QUIET]
 
 
 def final(*overrides):
@@ -69,20 +69,20 @@ def test_greedy_takes_the_likeliest_action():
 
 
 def test_every_episode_that_starts_is_played_out():
-    cohort = Cohort(job(*WALK, "+env.kwargs.lengths=[3]"), [0], "cpu")
+    cohort = Cohort(job(*STROLL, "+env.kwargs.lengths=[3]"), [0], "cpu")
     for starts, each in ((1, 1), (3, 1), (4, 2), (49, 17)):
         values = score(cohort.rollout("test", 2, greedy=False), starts, np.array([1000]))[0]
         assert values == pytest.approx([6, 2 + 1.98 + 1.9602, 3, 0, 0, 2 * each, 0], abs=1e-9)
 
 
 def test_an_episode_that_never_ends_is_cut_and_counted_as_cut():
-    last = final(*WALK, "steps=1000")
+    last = final(*STROLL, "steps=1000")
     assert (last["return"], last["episodes"]) == (None, 0)
     assert (last["sampled_return"], last["sampled_cut_share"], last["greedy_cut_share"]) == (2000, 1, 1)
 
 
 def test_long_episodes_that_training_saw_end_are_whole():
-    last = final(*WALK, "+env.kwargs.lengths=[1100]", "lanes=1", "window=100", "steps=1200")
+    last = final(*STROLL, "+env.kwargs.lengths=[1100]", "lanes=1", "window=100", "steps=1200")
     assert (last["sampled_return"], last["sampled_cut_share"]) == (2200, 0)
 
 
@@ -128,8 +128,8 @@ def test_evaluations_take_a_small_share_of_the_steps(overrides, points, share):
     ],
 )
 def test_an_environment_is_named_when_its_numbers_are_not_finite(key, message):
-    with pytest.raises(CraxError, match=f"Walk-v0 returned {message}"):
-        train(job(*WALK, f"+env.kwargs.{key}"))
+    with pytest.raises(CraxError, match=f"Stroll-v0 returned {message}"):
+        train(job(*STROLL, f"+env.kwargs.{key}"))
 
 
 def test_a_model_with_a_reward_that_is_not_finite_is_refused():

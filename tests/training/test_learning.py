@@ -80,7 +80,9 @@ def test_a2c_losses_by_hand(backend, share, progress, tau):
         "value_loss": (2**2 + 4**2) / 2 / 4**2,
         "entropy_loss": -tau * 4 * entropy / 3,
     }
-    assert {name: value.item() for name, value in logs.items()} == pytest.approx(true, rel=1e-5)
+    shown = {"explained_variance": 0, "entropy_weight": tau, "relative_entropy": 1.75 / 2}
+    shown |= {"rarest_action": 0.125, "reward_rate": 1}
+    assert {name: value.item() for name, value in logs.items()} == pytest.approx(true | shown, rel=1e-5)
     assert loss.item() == pytest.approx(
         true["policy_loss"] + true["entropy_loss"] + 3 * true["value_loss"], rel=1e-5
     )

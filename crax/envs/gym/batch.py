@@ -1,22 +1,24 @@
 """Steps copies of a Gymnasium environment, one after another, as one batch."""
 
-from itertools import accumulate
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from crax.envs.base import Environment, Spec, Transition
-from crax.envs.gym.lane import REWARD, TERMINAL
+from crax.envs.base import THUMBNAIL, Environment, PictureToken, Spec, Token, Transition
+from crax.envs.gym.lane import REWARD, TERMINAL, Lane
 from crax.envs.gym.problem import GymProblem
-from crax.errors import CraxError, require
+from crax.envs.gym.tokens import Tokens
+from crax.errors import require
+from crax.networks import Size
 from crax.ops.random import uniform
 from crax.ops.sparse import Sparse
 from crax.population import Population
+from crax.population.tensors import map_tensors
 
 SEEDS = 2**31  # some environments pass theirs on to generators that take no larger
-_LARGEST = np.finfo(np.float32).max
 
 
 class GymEnvironment(Environment):
@@ -25,83 +27,84 @@ class GymEnvironment(Environment):
     def __init__(self, population: Population, problem: GymProblem) -> None:
         super().__init__()
         self.problem, self.device, self.horizon = problem, population.device, problem.horizon
-        self.shape = len(population.seeds), population.lanes
-        categories, count = problem.observations.categories, self.shape[0] * self.shape[1]
-        n_reals = problem.observations.size - len(categories)
-        self.spec = spec = Spec(problem.actions.count, tuple(categories), n_reals, None, problem.discount)
-        self.lanes, self.rows = problem.lanes(count)
+        self.shape, self.spec = (len(population.seeds), population.lanes), _spec(problem)
+        self.lanes, rows, pictures = problem.lanes(self.shape[0] * self.shape[1])
+        self.infos: list[tuple[int, dict[str, float]]] = []
 
         self.stream = nn.Buffer(population.stream("environment").cpu())
         self.episodes = nn.Buffer(torch.zeros(*self.shape, 3, dtype=torch.long))  # seed, length, checksum
-        # [seeds, steps]: the lanes' actions end to end, then −1 where other seeds have more.
+        # [seeds, steps]: the lanes' actions end to end, then −1 where other seeds have more. A continuous
+        # action is kept as its bits.
         self.ragged_actions: Tensor = nn.Buffer(torch.zeros(self.shape[0], 0, dtype=torch.int16))
         self._streams = self.stream.split(1)
 
-        # Tokens are put together in NumPy, whose small operations cost a fraction of torch's.
-        places = list(accumulate(categories + [1] * n_reals, initial=spec.first_observation))[:-1]
-        self._index = np.tile([0, *places], (count, 1))
-        self._value = np.ones(self._index.shape, np.float32)
-        self._done = np.zeros(count, bool)
-        self._least = np.array(problem.observations.starts)
-        self._most, self._offsets = self._least + categories - 1, places[: len(categories)] - self._least
-        self._token = Sparse(self._shared(self._index), self._shared(self._value))
-        self._results = [self._shared(x) for x in (self.rows[:, REWARD], self.rows[:, TERMINAL], self._done)]
+        self._tokens, self._done = Tokens(problem, self.spec, rows, pictures), np.zeros(len(rows), bool)
+        index, value = map(self._shared, (self._tokens.index, self._tokens.value))
+        self._token: Token = (
+            PictureToken(index, value, self._shared(pictures)) if problem.picture else Sparse(index, value)
+        )
+        self._results = [self._shared(x) for x in (rows[:, REWARD], rows[:, TERMINAL], self._done)]
 
-    def reset(self) -> Sparse:
+    def reset(self) -> Token:
         self._restart(list(range(len(self.lanes))))
-        return Sparse(*(part.to(self.device, copy=True) for part in self._token))
+        return map_tensors(lambda part: part.to(self.device, copy=True), self._token)
 
     def step(self, action: Tensor, out: Transition) -> None:
-        actions = action.flatten().tolist()
-        ended = [n for n, lane in enumerate(self.lanes) if lane.step(actions[n])]
-        self._index[:, 0] = actions
-        self._encode()
+        actions = action.flatten(0, 1).tolist()
+        self._write_state(out.state)
+        try:
+            ended = [n for n, lane in enumerate(self.lanes) if lane.step(actions[n])]
+        except Exception:
+            with self.problem.blamed():
+                raise
+        self._write_state(out.next_state)
+        self._tokens.set_actions(actions)
+        self._tokens.set_observations()
         self._done.fill(False)
         if ended:
             self._done[ended] = True
         _copy((out.reward, out.terminal, out.done, *out.outcome), (*self._results, *self._token))
         if ended:
+            self.infos += [
+                (n // self.shape[1], self._numbers(self.lanes[n])) for n in ended if self.lanes[n].info
+            ]
             self._restart(ended)
         _copy(out.token, self._token)
 
     def export(self) -> Any:
         return self.problem.make()
 
-    def token(self, action: int | None, observation: Any) -> Sparse:
+    def token(self, action: Any, observation: Any, mask: Any = None) -> Token:
         self.lanes[0].observe(observation)
-        self._index[0, 0] = self.spec.n_actions if action is None else action
-        self._encode()
+        if self.spec.masked:
+            require(mask is not None, f"{self.problem.name} has action masks. Pass `mask` or `info` to act")
+            self.lanes[0].allow(mask)
+        if action is None:
+            self._tokens.set_start(0)
+        else:
+            self._tokens.set_actions([action])
+        self._tokens.set_observations()
         return self._token
 
-    def decode(self, action: int) -> Any:
+    def decode(self, action: Any) -> Any:
         return self.problem.actions.decode(action)
 
     def _restart(self, lanes: list[int]) -> None:
-        for n in lanes:
-            self.lanes[n].reset(int(uniform(self._streams[n // self.shape[1]]).item() * SEEDS))
-            self._index[n, 0] = self.spec.n_actions
-        self._encode()
+        with self.problem.blamed():
+            for n in lanes:
+                self.lanes[n].reset(int(uniform(self._streams[n // self.shape[1]]).item() * SEEDS))
+                self._tokens.set_start(n)
+        self._tokens.set_observations()
 
-    def _encode(self) -> None:
-        """Puts every lane's latest observation in its token."""
-        split = len(self.spec.categories)
-        if not (usable := np.abs(self.rows) <= _LARGEST).all():
-            lane, place = np.argwhere(~usable)[0]
-            what = "the reward" if place == self.rows.shape[1] + REWARD else "an observation with the value"
-            raise CraxError(
-                f"{self.problem.name} returned {what} {self.rows[lane, place]:g}, which is unusable"
-            )
-        if split:
-            classes = self.rows[:, :split]
-            inside = (self._least <= classes) & (classes <= self._most)
-            if not inside.all():  # the kernels that look up a token's entries check no bounds
-                raise CraxError(
-                    f"{self.problem.name} returned an observation with the value {classes[~inside][0]:g}, "
-                    "which its observation space does not allow"
-                )
-            self._index[:, 1 : 1 + split] = classes + self._offsets
-        if self.spec.n_reals:
-            self._value[:, 1 + split :] = self.problem.observations.compress(self.rows[:, split:REWARD])
+    def _write_state(self, out: Any) -> None:
+        if out and (state := self.problem.state):
+            _copy(out, tuple(map(self._shared, state.encode(state.read([lane.info for lane in self.lanes])))))
+
+    def _numbers(self, lane: Lane) -> dict[str, float]:
+        hidden = self.problem.state and self.problem.state.key
+        return {
+            str(k): float(v) for k, v in lane.info.items() if isinstance(v, Real | np.bool_) and k != hidden
+        }
 
     def _shared(self, array: np.ndarray) -> Tensor:
         """[seeds · lanes, ...] → [seeds, lanes, ...], in the same memory."""
@@ -112,8 +115,10 @@ class GymEnvironment(Environment):
         self.episodes.copy_(torch.tensor(facts).unflatten(0, self.shape))
         lengths = self.episodes[..., 1].sum(1, keepdim=True)
         used = torch.arange(int(lengths.max())) < lengths
-        self.ragged_actions = torch.full(used.shape, -1, dtype=torch.int16)
-        self.ragged_actions[used] = torch.from_numpy(np.concatenate([lane.log for lane in self.lanes]))
+        logs = np.concatenate([lane.log for lane in self.lanes])
+        actions = torch.from_numpy(logs.view(np.uint32).astype(np.int64) if self.spec.continuous else logs)
+        self.ragged_actions = torch.full(used.shape, -1, dtype=actions.dtype)
+        self.ragged_actions[used] = actions
         super()._save_to_state_dict(*arguments)
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
@@ -122,11 +127,31 @@ class GymEnvironment(Environment):
         episodes = self.episodes.flatten(0, 1)
         logs = self.ragged_actions[self.ragged_actions >= 0].split(episodes[:, 1].tolist())
         for lane, log, (seed, _, checksum) in zip(self.lanes, logs, episodes.tolist(), strict=True):
+            actions = log.numpy().astype(np.uint32).view(np.float32) if self.spec.continuous else log.numpy()
+            if self.spec.continuous or self.spec.action_parts:
+                actions = actions.reshape(-1, self.spec.action_entries)
             require(
-                lane.play(seed, log.tolist()) == checksum,
+                lane.play(seed, actions.tolist()) == checksum,
                 f"{self.problem.unrepeatable}, so this run cannot be resumed. "
                 "Fix the environment, or delete the run's *.checkpoint.npz to start it again",
             )
+
+
+def _spec(problem: GymProblem) -> Spec:
+    actions, own, state = problem.actions, problem.observations, problem.state
+    n_reals = own.size - len(own.least) + (THUMBNAIL**2 * own.picture[2] if own.picture else 0)
+    return Spec(
+        actions.count,
+        tuple(own.categories),
+        n_reals,
+        None,
+        problem.discount,
+        action_parts=actions.parts,
+        continuous=actions.continuous,
+        masked=problem.masked,
+        picture=own.picture,
+        state=Size(state.width, state.entries) if state else None,
+    )
 
 
 def _copy(targets: tuple[Tensor, ...], sources: tuple[Tensor, ...]) -> None:

@@ -2,46 +2,81 @@
 
 import importlib
 import importlib.util
+import inspect
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import islice
+from pkgutil import resolve_name
 from typing import Any
 
 import gymnasium
 import numpy as np
 
+from crax.envs.gym.actions import actions_of
 from crax.envs.gym.export import POMDPEnv
-from crax.envs.gym.lane import Lane
-from crax.envs.gym.spaces import Actions, Observations
+from crax.envs.gym.lane import Lane, mask_reader
+from crax.envs.gym.observations import Kind, Observations, calibrate
+from crax.envs.gym.state import State
 from crax.envs.pomdp import Floats
 from crax.errors import CraxError, require
 
-TRIAL_STEPS = 50
+TRIAL_STEPS, CALIBRATION_STEPS = 50, 1000
 _VERSIONED = {"crax", "gymnasium", *sys.stdlib_module_names}
+_OLD = (
+    "it has Gym's old interface. In Gymnasium, reset(seed=, options=) returns (observation, info), "
+    "and step returns (observation, reward, terminated, truncated, info)"
+)
 
 
 class GymProblem:
     environment = "crax.envs.gym.batch.GymEnvironment"  # by name, as it needs torch
 
-    def __init__(self, id: str, discount: float, kwargs: dict[str, Any]) -> None:
-        self.discount = discount
-        self.make = partial(gymnasium.make, id, **{"disable_env_checker": True, **kwargs})
-        try:
+    def __init__(
+        self,
+        id: str,
+        discount: float,
+        kwargs: dict[str, Any],
+        wrappers: Sequence[dict[str, Any]] = (),
+        state_key: str | None = "state",
+        masks: bool = True,
+        joint_actions: bool = False,
+        pictures: bool = True,
+        integer_codes: bool = True,
+        standardise: bool = True,
+    ) -> None:
+        self.id, self.discount, self.kwargs, self.wrappers = id, discount, kwargs, wrappers
+        self.standardise = standardise
+        with self.blamed():
             _import_popgym(id)
             env: Any = self.make()
             self.name: str = env.unwrapped.spec.id
-            self.actions, self.observations = Actions(env.action_space), Observations(env.observation_space)
-            self.modules = _modules(id, env)
+            observation, info = _first_reset(env)
+            self.actions = actions_of(env.action_space, joint_actions)
+            self.observations = Observations(env.observation_space, observation, pictures, integer_codes)
+            self.observations.check_shapes(observation)
+            self.masked = masks and not self.actions.continuous and mask_reader(env)(info) is not None
+            self.state = State.find(state_key, info)
+            self.modules = _modules(id, env, [wrapper["_target_"] for wrapper in wrappers])
             self.horizon: int | None = env.spec and env.spec.max_episode_steps
             self.digest = env.unwrapped.model.digest if isinstance(env.unwrapped, POMDPEnv) else None
             env.close()
             repeats = self._repeats()
-        except Exception as error:
-            raise CraxError(f"cannot use env.id={id}: {_cause(error)}") from error
         if not repeats:
             warnings.warn(f"{self.unrepeatable}, so its runs cannot be repeated or resumed", stacklevel=1)
+
+    @property
+    def picture(self) -> tuple[int, int, int] | None:
+        return self.observations.picture
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know of how it is read."""
+        texts = [part.name for part in self.observations.parts if part.kind == Kind.TEXT]
+        return [f"{self.name}: the text in {name} is read as a code for its exact wording" for name in texts]
 
     @property
     def unrepeatable(self) -> str:
@@ -50,17 +85,83 @@ class GymProblem:
             "(it must draw from self.np_random alone, and reset all of its state)"
         )
 
-    def lanes(self, count: int) -> tuple[list[Lane], Floats]:
-        """New copies of the environment, and the rows that they write: [count, observations.size + 2]."""
-        rows = np.zeros((count, self.observations.size + 2))
-        return [Lane(self.make(), self.actions, self.observations, row) for row in rows], rows
+    @cached_property
+    def calibration(self) -> Floats:
+        """What is taken from each real number of an observation, and what it is then multiplied by: [2, n].
+
+        It is fixed before training, so that no seed depends on another and nothing drifts.
+        """
+        own = self.observations
+        if not (self.standardise and own.by_bounds.size):
+            return own.by_bounds
+        seen = [lane.row[len(own.least) : own.size].copy() for lane in self.random_play(CALIBRATION_STEPS)]
+        return calibrate(np.nan_to_num(seen, posinf=0, neginf=0), own.by_bounds)
+
+    def make(self, **more: Any) -> gymnasium.Env:
+        env = gymnasium.make(self.id, **{"disable_env_checker": True, **self.kwargs, **more})
+        for wrapper in self.wrappers:
+            require(
+                isinstance(wrapper, dict) and "_target_" in wrapper, "each of env.wrappers needs a _target_"
+            )
+            env = resolve_name(wrapper["_target_"])(
+                env, **{k: v for k, v in wrapper.items() if k != "_target_"}
+            )
+        return env
+
+    def lanes(self, count: int) -> tuple[list[Lane], Floats, np.ndarray]:
+        """New copies of the environment, and the rows and pictures that they write: each [count, ...]."""
+        rows = np.zeros((count, self.observations.size + self.masked * self.actions.count + 2))
+        pictures = np.zeros((count, *(self.picture or (0,))), np.uint8)
+        lanes = [
+            Lane(self.make(), self.actions, self.observations, *own)
+            for own in zip(rows, pictures, strict=True)
+        ]
+        return lanes, rows, pictures
+
+    def random_play(self, steps: int) -> Iterator[Lane]:
+        """A lane after each reset and each step of uniformly random play, which is always the same."""
+        (lane,), generator = self.lanes(1)[0], np.random.default_rng(0)
+        with self.blamed():
+            yield from islice(self._play(lane, generator), steps)
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Turns whatever goes wrong in the environment into one line that names it."""
+        try:
+            yield
+        except Exception as error:
+            raise CraxError(f"cannot use env.id={self.id}: {_cause(error)}") from error
+
+    def _play(self, lane: Lane, generator: np.random.Generator, seed: int = 0) -> Iterator[Lane]:
+        while True:
+            lane.reset(seed)
+            seed, over = seed + 1, False
+            yield lane
+            while not over:
+                over = lane.step(
+                    self.actions.random(generator, lane.legal if self.masked else np.ones(self.actions.count))
+                )
+                yield lane
 
     def _repeats(self) -> bool:
         """Whether a fresh copy plays an episode as a used one does. Resuming relies on that."""
-        (used, fresh), _ = self.lanes(2)
-        actions = np.random.default_rng(0).integers(self.actions.count, size=TRIAL_STEPS).tolist()
-        used.play(0, actions)
-        return used.play(1, actions) == fresh.play(1, actions)
+
+        def checksums(lane: Lane, seed: int) -> list[int]:
+            return [
+                lane.checksum for _ in islice(self._play(lane, np.random.default_rng(0), seed), TRIAL_STEPS)
+            ]
+
+        used, fresh = self.lanes(2)[0]
+        checksums(used, TRIAL_STEPS)
+        return checksums(used, 0) == checksums(fresh, 0)
+
+
+def _first_reset(env: gymnasium.Env) -> tuple[Any, dict[str, Any]]:
+    keys = inspect.signature(env.unwrapped.reset).parameters
+    require("seed" in keys or any(key.kind == key.VAR_KEYWORD for key in keys.values()), _OLD)
+    bare = env.unwrapped.reset(seed=0)
+    require(isinstance(bare, tuple) and len(bare) == 2 and isinstance(bare[1], dict), _OLD)
+    return env.reset(seed=0)
 
 
 def _import_popgym(id: str) -> None:
@@ -69,12 +170,13 @@ def _import_popgym(id: str) -> None:
         importlib.import_module("popgym")
 
 
-def _modules(id: str, env: Any) -> list[str]:
+def _modules(id: str, env: Any, wrappers: list[str]) -> list[str]:
     """Those that define the environment, so that an edit to one makes a different run."""
     entry = env.unwrapped.spec.entry_point
     modules = {
         id.rpartition(":")[0],
         entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", ""),
+        *wrappers,
     }
     modules |= {kind.__module__ for kind in _classes(env)}
     return sorted(module for module in modules if module.partition(".")[0] not in _VERSIONED)
@@ -88,8 +190,11 @@ def _classes(env: gymnasium.Env) -> Iterator[type]:
 
 def _cause(error: Exception) -> str:
     """One line. A fault in the environment's own code gets its place, in lieu of a traceback."""
-    text = " ".join(str(error).split())
+    text, frame = " ".join(str(error).split()), traceback.extract_tb(error.__traceback__)[-1]
     if isinstance(error, CraxError | gymnasium.error.Error | ImportError):
         return text
-    frame = traceback.extract_tb(error.__traceback__)[-1]
+    if "expected 5, got 4" in text:
+        return _OLD
+    if frame.filename == inspect.getfile(Observations):
+        return f"an observation does not fit its space ({type(error).__name__}: {text})"
     return f"{type(error).__name__}: {text} ({frame.filename}, line {frame.lineno})"

@@ -1,0 +1,79 @@
+"""Continuous actions: for each number, a normal distribution that is cut off at −1 and 1.
+
+No action needs clipping, so its log-probability is exact, and a wide one is close to uniform.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from crax.distributions.base import Distribution, Spread
+from crax.envs.base import Spec
+from crax.ops.masks import LEAST_LOG_PROB
+from crax.ops.random import uniform
+from crax.ops.sparse import Sparse
+from crax.population import Population, per_seed_mean
+
+LEAST_LOG_STD, MOST_LOG_STD = -4.0, 1.0
+GRID = 16  # evenly spread actions that stand for all of them in the barrier
+_MIDDLE, _REACH = (MOST_LOG_STD + LEAST_LOG_STD) / 2, (MOST_LOG_STD - LEAST_LOG_STD) / 2
+_LOG_ROOT = math.log(2 * math.pi) / 2
+_LEAST_ENTROPY, _MOST_ENTROPY = LEAST_LOG_STD + _LOG_ROOT + 0.5 - math.log(2), math.log(2)
+
+
+class TruncatedNormal(Distribution):
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self.n_outputs = 2 * spec.n_actions
+
+    def blank(self, population: Population) -> Tensor:
+        return population.zeros(population.lanes, self.spec.n_actions)
+
+    def parameters(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and log std before the cut, each [..., n_actions]. Outputs of 0 give a std of 1."""
+        mean, spread = (part.contiguous() for part in outputs.chunk(2, dim=-1))
+        return mean.tanh(), _MIDDLE + _REACH * (spread - math.atanh(_MIDDLE / _REACH)).tanh()
+
+    def sample(self, outputs: Tensor, stream: Tensor, out: Tensor) -> None:
+        mean, log_std = self.parameters(outputs)
+        low, high = map(_erf, _bounds(mean, log_std))
+        level = (low + uniform(stream, *mean.shape[1:]).float() * (high - low)).clamp(2**-24 - 1, 1 - 2**-24)
+        out.copy_((mean + log_std.exp() * math.sqrt(2) * level.erfinv()).clamp(-1, 1))
+
+    def mode(self, outputs: Tensor, out: Tensor) -> None:
+        out.copy_(self.parameters(outputs)[0])
+
+    def log_prob_and_entropy(self, outputs: Tensor, action: Sparse) -> tuple[Tensor, Tensor]:
+        mean, log_std = self.parameters(outputs)
+        low, high = _bounds(mean, log_std)
+        mass = (_erf(high) - _erf(low)) / 2
+        tails = (low * _density(low) - high * _density(high)) / (2 * mass)
+        entropy = log_std + mass.log() + _LOG_ROOT + 0.5 + tails
+        return _log_prob(action.value, mean, log_std).sum(-1), entropy.sum(-1)
+
+    def spread(self, outputs: Tensor, entropy: Tensor) -> Spread:
+        mean, log_std = (part[..., None] for part in self.parameters(outputs))
+        grid = torch.linspace(1 / GRID - 1, 1 - 1 / GRID, GRID, device=outputs.device)
+        barrier = -per_seed_mean(_log_prob(grid, mean, log_std).clamp(min=LEAST_LOG_PROB).mean(-1).sum(-1))
+        share = (entropy / self.spec.n_actions - _LEAST_ENTROPY) / (_MOST_ENTROPY - _LEAST_ENTROPY)
+        return Spread(barrier, share, None)
+
+
+def _bounds(mean: Tensor, log_std: Tensor) -> tuple[Tensor, Tensor]:
+    """−1 and 1, in standard deviations from the mean."""
+    return (-1 - mean) / log_std.exp(), (1 - mean) / log_std.exp()
+
+
+def _log_prob(x: Tensor, mean: Tensor, log_std: Tensor) -> Tensor:
+    low, high = map(_erf, _bounds(mean, log_std))
+    return -((x - mean) / log_std.exp()).square() / 2 - (log_std + _LOG_ROOT + ((high - low) / 2).log())
+
+
+def _erf(z: Tensor) -> Tensor:
+    """2 Φ(z) − 1"""
+    return (z / math.sqrt(2)).erf()
+
+
+def _density(z: Tensor) -> Tensor:
+    return (-z.square() / 2 - _LOG_ROOT).exp()

@@ -1,0 +1,80 @@
+"""An embedding written in plain torch for one seed, and the encoder that reads through it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from crax.envs.base import PictureToken, Spec, Token
+from crax.errors import require
+from crax.ops.sparse import Sparse
+from crax.population import Population
+from crax.population.stack import Stack
+from crax.representations.base import Features, Memory, Representation
+
+MakeEncoder = Callable[[Spec], Representation]
+
+
+class ObservationEmbedding(nn.Module):
+    """Subclass it with `__init__(self, spec, **keys)` and `forward`."""
+
+    def __init__(self, width: int) -> None:
+        """The length of the vector that it makes."""
+        super().__init__()
+        self.width = width
+
+    def forward(self, vector: Tensor, picture: Tensor | None) -> Tensor:
+        """[n, spec.vector_width] and any picture, [n, channels, height, width] from 0 to 1 → [n, width]."""
+        raise NotImplementedError
+
+    @classmethod
+    def for_population(
+        cls, population: Population, spec: Spec, make_encoder: MakeEncoder, **keys: Any
+    ) -> Representation:
+        return Embedded(spec, Stack(population, partial(cls, spec, **keys)), make_encoder)  # type: ignore[arg-type]
+
+
+class Embedded(Representation):
+    """An encoder whose tokens hold the embedding in place of the observation. Each has its own."""
+
+    def __init__(self, spec: Spec, stack: Stack, make_encoder: MakeEncoder) -> None:
+        super().__init__()
+        self.spec, self.stack = spec, stack
+        inner = replace(spec, categories=(), n_reals=stack.module.width, masked=False, picture=None)
+        self.encoder = make_encoder(inner)
+        self.size = self.encoder.size
+
+    def blank(self, *shape: int) -> Memory:
+        return self.encoder.blank(*shape)
+
+    def step(self, memory: Memory, token: Token, first: Tensor, out: Memory) -> None:
+        self.encoder.step(memory, self._embed(token), first, out)
+
+    def features(self, memory: Memory) -> Features:
+        return self.encoder.features(memory)
+
+    def unroll(self, memory: Memory, tokens: Token, first: Tensor, stepped: Memory | None = None) -> Features:
+        return self.encoder.unroll(memory, self._embed(tokens), first)
+
+    def _embed(self, token: Token) -> Sparse:
+        spec, shape = self.spec, token.index.shape[1:-1]
+        seen = token.dense(spec.token_width)[..., spec.first_observation :]
+        before = sum(spec.categories) + spec.n_reals - spec.n_thumbnail
+        vector = torch.cat([seen[..., :before], seen[..., before + spec.n_thumbnail :]], dim=-1)
+        pictures = [token.picture.flatten(1, len(shape))] if isinstance(token, PictureToken) else []
+        embedded = self.stack.run(_forward, vector.flatten(1, -2), *pictures).unflatten(1, shape)
+        places = spec.first_observation + torch.arange(embedded.shape[-1], device=embedded.device)
+        index, value = token.index[..., : spec.action_entries], token.value[..., : spec.action_entries]
+        return Sparse(torch.cat([index, places.expand_as(embedded)], -1), torch.cat([value, embedded], -1))
+
+
+def _forward(embedding: ObservationEmbedding, vector: Tensor, picture: Tensor | None = None) -> Tensor:
+    result = embedding(vector, None if picture is None else picture.movedim(-1, 1).float().div_(255))
+    require(
+        isinstance(result, Tensor) and result.shape == (len(vector), embedding.width),
+        f"{type(embedding).__name__}.forward must return [n, {embedding.width}], as its width says",
+    )
+    return result

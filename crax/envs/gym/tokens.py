@@ -1,0 +1,89 @@
+"""Puts the lanes' latest actions and observations into tokens.
+
+It works in NumPy, whose small operations cost a fraction of torch's.
+"""
+
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from crax.envs.base import THUMBNAIL, Spec
+from crax.envs.gym.lane import REWARD
+from crax.envs.gym.problem import GymProblem
+from crax.envs.pomdp import Floats
+from crax.errors import CraxError
+
+_LARGEST = np.finfo(np.float32).max
+
+
+class Tokens:
+    """`index` and `value` are [lanes, entries]."""
+
+    def __init__(self, problem: GymProblem, spec: Spec, rows: Floats, pictures: np.ndarray) -> None:
+        self.problem, self.spec, self.rows, self.pictures = problem, spec, rows, pictures
+        own = [1] * spec.n_actions if spec.continuous else spec.action_parts or [spec.n_actions]
+        self._action_places = np.array([*accumulate(own[:-1], initial=0)])
+        sizes = [*spec.categories, *[1] * (spec.n_reals + spec.n_masks)]
+        places = [*accumulate(sizes, initial=spec.first_observation)][:-1]
+        self.index = np.tile([*self._action_places, *places], (len(rows), 1))
+        self.value = np.ones(self.index.shape, np.float32)
+        self._offsets = np.array(places[: len(spec.categories)], dtype=np.int64)
+        counts = len(spec.categories), spec.n_reals - spec.n_thumbnail, spec.n_thumbnail
+        edges = [*accumulate(counts, initial=spec.action_entries)]
+        self._action_index, self._classes = np.split(self.index, edges, axis=1)[:2]
+        self._action_value, self._digits, self._reals, self._thumbnail, self._mask = np.split(
+            self.value, edges, axis=1
+        )
+        self._several = bool(spec.action_parts) or spec.continuous
+
+    def set_actions(self, actions: list[Any]) -> None:
+        if not self._several:
+            self.index[:, 0] = actions
+        elif self.spec.continuous:
+            self._action_index[:], self._action_value[:] = self._action_places, actions
+        else:
+            self._action_index[:], self._action_value[:] = (
+                self._action_places + np.reshape(actions, self._action_index.shape),
+                1,
+            )
+
+    def set_start(self, lane: int) -> None:
+        self._action_value[lane] = 0
+        self.index[lane, 0], self.value[lane, 0] = self.spec.n_actions, 1
+
+    def set_observations(self) -> None:
+        own, rows = self.problem.observations, self.rows
+        if not (usable := np.abs(rows) <= _LARGEST).all():
+            lane, place = np.argwhere(~usable)[0]
+            what = "the reward" if place == rows.shape[1] + REWARD else "an observation with the value"
+            raise CraxError(f"{self.problem.name} returned {what} {rows[lane, place]:g}, which is unusable")
+        if split := len(own.least):
+            whole = rows[:, :split]
+            if not (inside := (own.least <= whole) & (whole <= own.most)).all():
+                raise CraxError(
+                    f"{self.problem.name} returned an observation with the value {whole[~inside][0]:g}, "
+                    "which its observation space does not allow"
+                )
+            classes = own.classes(whole)
+            np.add(classes, self._offsets, out=self._classes)
+            if own.n_classes < classes.shape[1]:
+                # Most digits of a grid of codes are always 0. As inputs, they would drown the others.
+                self._digits[:, own.n_classes :] = classes[:, own.n_classes :] != 0
+        if split < own.size:
+            centre, scale = self.problem.calibration
+            self._reals[:] = np.arcsinh((rows[:, split : own.size] - centre) * scale)
+        if self.spec.picture:
+            self._thumbnail[:] = thumbnails(self.pictures).reshape(len(rows), -1)
+        if self.spec.masked:
+            self._mask[:] = rows[:, own.size : REWARD]
+
+
+def thumbnails(pictures: np.ndarray) -> Floats:
+    """Means over a coarse grid, from 0 to 2: [n, height, width, channels] → [n, THUMBNAIL, THUMBNAIL, c]."""
+    down, across = (np.arange(THUMBNAIL + 1) * side // THUMBNAIL for side in pictures.shape[1:3])
+    bands = np.stack(
+        [band.sum(axis=1, dtype=np.uint16) for band in np.split(pictures, down[1:-1], axis=1)], axis=1
+    )
+    sums = np.add.reduceat(bands, across[:-1], axis=2, dtype=np.uint32)
+    return sums * (2 / 255 / np.outer(np.diff(down), np.diff(across)))[..., None]
