@@ -11,6 +11,7 @@ import pandas as pd
 
 from crax.metrics.names import is_measure
 from crax.report import Report, figures
+from crax.report.naming import arranged
 from crax.report.optima import TARGET, Optimum
 from crax.storage.scores import BY_TRAINING
 from crax.storage.store import FINISHED
@@ -41,6 +42,7 @@ def kept(study: str, methods: str = "") -> Report:
     )
     curves, summary, comparisons = (table[table["method"].str.startswith(methods)] for table in tables)
     summary = summary.assign(**UNEVALUATED | dict(summary)).astype({"steps_to_target": "Int64"})
+    summary = arranged(summary.drop(columns=["order", "colour"], errors="ignore"), {})
     optima = {
         row.problem: Optimum(row.optimum_low, row.optimum_high, (row.optimum_low - row.target) / (1 - TARGET))
         for row in summary.itertuples()

@@ -1,6 +1,6 @@
 """Everything that a report says, before it is drawn or written."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,9 +8,11 @@ import pandas as pd
 
 from crax.errors import require
 from crax.metrics.names import EPISODE_METRICS, EPISODES, EVALUATION_METRICS, GREEDY, SAMPLED
-from crax.report.looks import reading_order
+from crax.report.aggregate import Aggregate, aggregate, find_scales
+from crax.report.naming import named
 from crax.report.optima import OPTIMUM_METRIC, Optimum, find_optimum
 from crax.report.summary import compare, mean_curves, summarise
+from crax.storage.filters import Where, parse
 from crax.storage.results import metrics, read_runs
 from crax.storage.scores import RUN, final_scores, headline
 from crax.storage.store import FINISHED, Run, find_runs
@@ -26,6 +28,7 @@ class Report:
     summary: pd.DataFrame  # a row for each condition
     comparisons: pd.DataFrame  # a row for each ordered pair of conditions on one problem
     optima: dict[str, Optimum]  # by problem, where known
+    aggregate: Aggregate | None = None  # if there are several problems
 
     @property
     def headlines(self) -> dict[str, str]:
@@ -33,8 +36,16 @@ class Report:
         return dict(zip(self.summary["problem"], self.summary["metric"], strict=True))
 
 
-def analyse(folders: Sequence[Path], metric: str | None = None) -> Report:
-    runs, points = read_runs(find_runs(*folders))
+def analyse(
+    folders: Sequence[Path],
+    metric: str | None = None,
+    where: Where = (),
+    labels: Mapping[str, str] | None = None,
+    floors: Mapping[str, float] | None = None,
+    ceilings: Mapping[str, float] | None = None,
+) -> Report:
+    labels = labels or {}
+    runs, points = named(*read_runs(find_runs(*folders), where), parse(where), labels)
     logged = [name for name in metrics(points) if _has_curve(name)]
     require(not metric or metric in logged, f"no run logs '{metric}'. Choose from: {', '.join(logged)}")
     runs["metric"] = [metric or headline(settings["env"]) for settings in runs["settings"]]
@@ -43,13 +54,16 @@ def analyse(folders: Sequence[Path], metric: str | None = None) -> Report:
         for run in runs.itertuples()
     ]
     finals = final_scores(points)
-    runs = pd.concat(own.join(_scores(finals, name), on=RUN) for name, own in runs.groupby("metric"))
-    runs = runs.sort_values(["env", "problem", "method", "variant"], key=reading_order)
+    scored = (own.join(_scores(finals, name), on=RUN) for name, own in runs.groupby("metric"))
+    runs = pd.concat(scored).loc[runs.index]
 
     problems = runs[runs["metric"] == OPTIMUM_METRIC].groupby("problem")
     optima = {problem: optimum for problem, group in problems if (optimum := find_optimum(group))}
-    tables = runs, points, mean_curves(points, logged), summarise(runs, points, optima), compare(runs)
-    return Report(folders, logged, *tables, optima)
+    curves, summary = mean_curves(points, logged), summarise(runs, points, optima)
+    ends = ({labels.get(name, name): end for name, end in (own or {}).items()} for own in (floors, ceilings))
+    scales = find_scales(runs, curves, optima, *ends)
+    overall = aggregate(runs, scales) if len(scales) > 1 or floors or ceilings else None
+    return Report(folders, logged, runs, points, curves, summary, compare(runs), optima, overall)
 
 
 def _has_curve(name: str) -> bool:

@@ -51,11 +51,7 @@ def main_figure(report: Report) -> Figure:
     arrows = False
     for problem, (above, below) in sheet.columns():
         optimum, own = report.optima.get(problem), scores[scores["problem"] == problem]
-        sheet.draw_curves(above, problem, report.headlines[problem])
-        sheet.draw_late_evaluations(above, problem, report.headlines[problem])
-        climb = float(np.ptp(above.get_ylim()))
-        if optimum:
-            panels.draw_optimum(above, optimum)
+        climb = sheet.draw_headline(above, problem)
         place = below.get_position()
         below.set_position(place.shrunk(SCORES_SHARE, heights[problem] / heights.max()).anchored("NW", place))
         arrows |= panels.draw_scores(below, own, optimum, climb)

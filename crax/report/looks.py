@@ -1,26 +1,25 @@
-"""The order and the look of methods and their variants, in every panel."""
+"""The look of each method and variant, which is the same in every panel."""
 
-import re
-import zlib
-from collections import Counter
-from typing import Any, NamedTuple
+from itertools import product
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
+from matplotlib import colormaps
+from matplotlib.colors import to_hex, to_rgba_array
+
+from crax.storage.order import PAPER_METHODS
 
 # Okabe and Ito's palette for colour-blind readers, less its yellow, which is faint on white.
-PAPER_COLOURS = {
-    "TrueBelief": "#000000",
-    "React-1": "#CC79A7",
-    "React-2": "#E69F00",
-    "React-4": "#56B4E9",
-    "GRU": "#009E73",
-    "GRU-RAux": "#0072B2",
-    "GRU-CRAux": "#D55E00",
-}
-OTHER_COLOURS = ["#332288", "#882255", "#999933", "#AA4499", "#117733"]  # from Tol's muted palette
-# The lengths have no common factor, so each pair comes once before any repeats.
-DASHES = [(), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (8, 2)]
+_OKABE_ITO = ["#000000", "#CC79A7", "#E69F00", "#56B4E9", "#009E73", "#0072B2", "#D55E00"]
+PAPER_COLOURS = dict(zip(PAPER_METHODS, _OKABE_ITO, strict=True))
+# From Tol's palettes, which serve the same readers.
+OTHER_COLOURS = ["#332288", "#882255", "#999933", "#AA4499", "#117733", "#33BBEE", "#EE3377", "#888888"]
+_SPARE_COLOURS = [to_hex(rgb) for rgb in product(np.linspace(0, 0.8, 7), repeat=3)]
+DISTINCT = 0.4  # the distance at which two thin lines are told apart at a glance
+SWEEP = range(3, 6)  # with more variants, neighbours on one ramp of colours look alike
 MARKERS = "os^Dv*phd"
+DASHES = [(), (4, 1.5), (5, 1.2, 1, 1.2), (8, 2)]  # change once the markers are used up
 
 
 class Look(NamedTuple):
@@ -31,35 +30,43 @@ class Look(NamedTuple):
     marker: str
 
 
-def colour(method: str) -> str:
-    """It depends on the name alone, so that it is the same in every report."""
-    return PAPER_COLOURS.get(method, OTHER_COLOURS[zlib.crc32(method.encode()) % len(OTHER_COLOURS)])
+def colours(methods: list[str]) -> list[str]:
+    """One for each entry, where a method has an entry for each of its variants.
+
+    The paper's methods keep theirs, and each other entry takes the one furthest from all that are taken.
+    A short sweep over one method alone runs from dark to light instead.
+    """
+    if len(set(methods)) == 1 and len(methods) in SWEEP:
+        return [to_hex(rgb) for rgb in colormaps["viridis"](np.linspace(0, 0.88, len(methods)))]
+    chosen = {methods.index(name): colour for name, colour in PAPER_COLOURS.items() if name in methods}
+    for n in sorted({*range(len(methods))} - chosen.keys()):
+        for palette in OTHER_COLOURS, _OKABE_ITO, _SPARE_COLOURS:
+            room = _distances(palette, ["white", *chosen.values()]).min(axis=1)
+            if room.max() >= DISTINCT:
+                break
+        chosen[n] = palette[room.argmax()]
+    return [chosen[n] for n in range(len(methods))]
 
 
-def reading_order(labels: pd.Series) -> pd.Series:
-    """The paper's methods come first, and numbers count by their value: width=32 before width=128."""
-    first = list(PAPER_COLOURS)
+def _distances(first: list[str], second: list[str]) -> np.ndarray:
+    """[first, second], with the usual weights for how well the eye sees red, green and blue."""
+    gaps = to_rgba_array(first)[:, None, :3] - to_rgba_array(second)[None, :, :3]
+    return np.sqrt(gaps**2 @ [3, 4, 2])
 
-    def key(label: str) -> tuple[Any, ...]:
-        parts = re.split(r"(\d+(?:\.\d+)?(?:e[-+]\d+)?)", label)
-        natural = [float(part) if n % 2 else part for n, part in enumerate(parts)]
-        return first.index(label) if label in first else len(first), natural, label
 
-    return labels.map({label: n for n, label in enumerate(sorted(labels.unique(), key=key))})
+def full_name(method: str, variant: str) -> str:
+    return f"{method}: {variant}" if variant else method
 
 
 def choose_looks(summary: pd.DataFrame) -> dict[tuple[str, str], Look]:
-    """By method and variant. Those that share a colour differ in their dashes and markers."""
-    looks = {}
-    used: Counter[str] = Counter()
-    ordered = summary.sort_values(["method", "variant"], key=reading_order)
-    for method, variants in ordered.groupby("method", sort=False)["variant"].unique().items():
-        shade = colour(method)
-        for number, variant in enumerate(variants, 1):
-            name = f"{method} ({number})" if len(variants) > 1 else method
-            label, n = f"{name}: {variant}" if variant else name, used[shade]
-            looks[method, variant] = Look(
-                name, label, shade, DASHES[n % len(DASHES)], MARKERS[n % len(MARKERS)]
-            )
-            used[shade] += 1
+    """By method and variant, in the report's order."""
+    looks: dict[tuple[str, str], Look] = {}
+    for method, variants in (
+        summary.sort_values("order").drop_duplicates("order").groupby("method", sort=False)
+    ):
+        for n, own in enumerate(variants.itertuples()):
+            name = f"{method} ({n + 1})" if len(variants) > 1 else method
+            rounds, marker = divmod(len(looks), len(MARKERS))
+            style = own.colour, DASHES[rounds % len(DASHES)], MARKERS[marker]
+            looks[method, own.variant] = Look(name, full_name(name, own.variant), *style)
     return looks

@@ -52,12 +52,13 @@ def summarise(runs: pd.DataFrame, points: pd.DataFrame, optima: dict[str, Optimu
         rows.append(
             dict(zip(CONDITION, condition, strict=True))
             | first[["problem", "metric", "steps"]].to_dict()
-            | _headcount(group)
+            | headcount(group)
             | _estimates("final", scored["final"])
             | _estimates("auc", values.mean().dropna())
             | _against(optima.get(first["problem"], Optimum(np.nan, np.nan, np.nan)), group, values, episodes)
             | {"greedy_mean": scored["greedy"].mean(), "greedy_se": scored["greedy"].sem()}
             | _provenance(group)
+            | first[["order", "colour"]].to_dict()
         )
     return pd.DataFrame(rows).astype({"steps_to_target": "Int64"})
 
@@ -77,23 +78,23 @@ def compare(runs: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for (env, problem, metric), group in runs.groupby(["env", "problem", "metric"], sort=False):
         conditions = group.groupby(["method", "variant"], sort=False)
-        scores = {key: ended for key, own in conditions if len(ended := _outcomes(own))}
+        scores = {key: ended for key, own in conditions if len(ended := outcomes(own).dropna().to_numpy())}
         for first, second in combinations(scores, 2):
-            p, low, high = probability_of_beating(scores[first], scores[second])
+            odds = probability_of_beating(scores[first], scores[second])
             n, m = len(scores[first]), len(scores[second])
-            rows.append((env, *first, *second, problem, metric, n, m, p, low, high))
-            rows.append((env, *second, *first, problem, metric, m, n, 1 - p, 1 - high, 1 - low))
+            rows.append((env, *first, *second, problem, metric, n, m, *odds))
+            rows.append((env, *second, *first, problem, metric, m, n, *odds.complement()))
     return pd.DataFrame(
         rows, columns=[*_PAIR, "problem", "metric", "n", "other_n", "probability", "low", "high"]
     )
 
 
-def _outcomes(runs: pd.DataFrame) -> np.ndarray:
-    """The final scores of the runs that have ended, where failing is worse than any score."""
-    return runs["final"].mask(runs["status"] == FAILED, -np.inf).dropna().to_numpy()
+def outcomes(runs: pd.DataFrame) -> pd.Series:
+    """The final scores, where failing is worse than any score. NaN for a run that has not ended."""
+    return runs["final"].mask(runs["status"] == FAILED, -np.inf)
 
 
-def _headcount(runs: pd.DataFrame) -> dict[str, Any]:
+def headcount(runs: pd.DataFrame) -> dict[str, Any]:
     status, started = runs["status"], runs["reached"] > 0
     missing = {
         "failed": status == FAILED,
@@ -131,7 +132,7 @@ def _against(
     optimum: Optimum, runs: pd.DataFrame, values: pd.DataFrame, episodes: pd.DataFrame
 ) -> dict[str, float]:
     """`values` and `episodes` have a row for each step and a column for each scored seed."""
-    scored, ended, target = runs.dropna(subset="final"), len(_outcomes(runs)), optimum.target
+    scored, ended, target = runs.dropna(subset="final"), outcomes(runs).count(), optimum.target
     final, judged = scored["final"].mean(), ended > 0 and np.isfinite(target)
     solved, unclear = verdicts(optimum, scored)
     step = np.nan

@@ -8,12 +8,16 @@ import pandas as pd
 
 from crax.report.contents import Report
 from crax.report.wording import (
+    aggregate_cells,
     by_problem,
     comparison_cells,
     heading,
     measure_cells,
+    pair_cells,
+    scale_cells,
     score_title,
     summary_cells,
+    telling,
 )
 
 Table = tuple[str, str, pd.DataFrame]  # a title, a caption and cells
@@ -75,7 +79,7 @@ def latex(report: Report) -> str:
 
 
 def _tables(report: Report) -> Iterator[Table]:
-    return chain(of_scores(report), of_comparisons(report), of_measures(report))
+    return chain(of_scores(report), of_aggregate(report), of_comparisons(report), of_measures(report))
 
 
 def of_scores(report: Report) -> Iterator[Table]:
@@ -87,6 +91,28 @@ def of_scores(report: Report) -> Iterator[Table]:
             "support one."
         )
         yield heading(report, problem), caption, table
+
+
+def of_aggregate(report: Report) -> Iterator[Table]:
+    if not (overall := report.aggregate):
+        return
+    scores = (
+        "Normalised final scores, where each problem counts the same: the interquartile mean (IQM) and the "
+        "mean, with 95% intervals from a bootstrap over each problem's seeds. A failed seed counts as the "
+        "floor, or as the problem's worst score if that is lower."
+    )
+    scales = "A normalised score is 0 at the problem's floor, and 1 at its ceiling."
+    odds = (
+        "The probability that a seed of one method ends above a seed of another on a random problem, with "
+        "its 95% interval. A failed seed loses."
+    )
+    for title, caption, cells in (
+        ("All problems", scores, aggregate_cells(overall)),
+        ("All problems: floors and ceilings", scales, scale_cells(overall)),
+        ("All problems: probability of improvement", odds, pair_cells(overall.improvement)),
+    ):
+        if len(cells):
+            yield title, caption, telling(cells)
 
 
 def of_comparisons(report: Report) -> Iterator[Table]:

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from crax.metrics.names import UNTRAINED, is_measure, measure_names, split_measure
+from crax.report.aggregate import Aggregate
 from crax.report.contents import Report
 from crax.report.optima import EXACT, Optimum
 from crax.storage.results import CONDITION
@@ -109,8 +110,11 @@ def _note(row: Any, mixed: bool) -> str:
 
 
 def comparison_cells(report: Report) -> pd.DataFrame:
-    """Each pair once, with the likelier winner first."""
-    pairs = report.comparisons
+    return pair_cells(report.comparisons)
+
+
+def pair_cells(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Each pair once, with the likelier winner first. Its two orders follow each other in `pairs`."""
     pairs = pairs[pairs["probability"].gt(0.5) | (pairs["probability"].eq(0.5) & (pairs.index % 2 == 0))]
     cells = pairs[["method", "variant", "other_method", "other_variant"]]
     cells = cells.set_axis(["Method", "Variant", "Beats", "Its variant"], axis=1)
@@ -118,10 +122,49 @@ def comparison_cells(report: Report) -> pd.DataFrame:
     return cells.assign(Probability=[_interval(p, low, high, 2) for p, low, high in estimates])
 
 
+def aggregate_cells(overall: Aggregate) -> pd.DataFrame:
+    scores = overall.scores
+    lacks = ("no score on " + scores["lacks"]).where(scores["lacks"] != "", "")
+    cells = {"Method": scores["method"], "Variant": scores["variant"]}
+    cells["n"] = scores["n"].astype(str) + (" of " + scores["seeds"].astype(str)).where(
+        scores["missing"] != "", ""
+    )
+    for title, name in ("IQM", "iqm"), ("Mean", "mean"):
+        estimates = scores[[name, f"{name}_low", f"{name}_high"]].itertuples(index=False)
+        cells[title] = [_interval(value, low, high, 3) for value, low, high in estimates]
+    cells["Missing"] = [
+        ", ".join(filter(None, parts)) for parts in zip(scores["missing"], lacks, strict=True)
+    ]
+    return pd.DataFrame(cells)
+
+
+def scale_cells(overall: Aggregate) -> pd.DataFrame:
+    rows = []
+    for row in overall.scales.itertuples():
+        spread = row.ceiling - row.floor
+        digits = _digits(spread, None)
+        ends = (row.floor, row.floor_from), (row.ceiling, row.ceiling_from)
+        note = (
+            "" if spread > 0 else "left out, as " + ("these are equal" if spread == 0 else "it has no score")
+        )
+        rows.append(
+            (
+                row.problem,
+                metric_title(row.metric),
+                *(f"{_number(end, digits)} ({why})" for end, why in ends),
+                note,
+            )
+        )
+    return pd.DataFrame(rows, columns=["Problem", "Score", "Floor", "Ceiling", "Note"])
+
+
+def telling(cells: pd.DataFrame) -> pd.DataFrame:
+    """Without the columns that say nothing."""
+    return cells.loc[:, ~cells.isin(["", ABSENT]).all()]
+
+
 def by_problem(cells: pd.DataFrame, problems: pd.Series) -> list[tuple[str, pd.DataFrame]]:
-    """A table for each problem, without the columns that say nothing there."""
-    groups = cells.groupby(problems, sort=False)
-    return [(problem, own.loc[:, ~own.isin(["", ABSENT]).all()]) for problem, own in groups]
+    return [(problem, telling(own)) for problem, own in cells.groupby(problems, sort=False)]
 
 
 def heading(report: Report, problem: str) -> str:
@@ -140,10 +183,8 @@ def printed(report: Report) -> str:
     for problem, table in by_problem(cells, report.summary["problem"]):
         if said != (said := score_title(report, problem)):
             parts.append(f"{said}: mean ± 2 SE of the n finished seeds")
-        lines = table.drop(columns="Variant", errors="ignore").to_string(index=False).splitlines()
-        variants = ["Variant", *table["Variant"]] if "Variant" in table else []  # last, as they can be long
-        rows = ("  ".join(pair).rstrip() for pair in zip_longest(lines, variants, fillvalue=""))
-        parts.append("\n".join([heading(report, problem), *rows]))
+        parts.append(f"{heading(report, problem)}\n{_in_columns(table)}")
+    parts += _printed_aggregate(report.aggregate) if report.aggregate else []
     for problem, runs in report.runs.groupby("problem", sort=False):
         if keys := unequal_settings(runs):
             parts.append(f"On {problem}, the methods also differ in: {', '.join(keys)}")
@@ -165,6 +206,23 @@ def printed(report: Report) -> str:
             "`crax-env NAME_OR_FILE --solve` can narrow it for later reports."
         )
     return "\n\n".join(parts)
+
+
+def _in_columns(table: pd.DataFrame) -> str:
+    lines = table.drop(columns="Variant", errors="ignore").to_string(index=False).splitlines()
+    variants = ["Variant", *table["Variant"]] if "Variant" in table else []  # last, as they can be long
+    return "\n".join("  ".join(pair).rstrip() for pair in zip_longest(lines, variants, fillvalue=""))
+
+
+def _printed_aggregate(overall: Aggregate) -> list[str]:
+    if overall.profiles.empty:
+        return ["No method has a score on every problem. For scores over some, choose them with problem=A,B"]
+    return [
+        "Over all problems: normalised scores, with 95% intervals\n"
+        + _in_columns(telling(aggregate_cells(overall))),
+        "A normalised score is 0 at the floor and 1 at the ceiling, which --floor and --ceiling can set\n"
+        + _in_columns(telling(scale_cells(overall))),
+    ]
 
 
 def _failures(runs: pd.DataFrame) -> list[str]:

@@ -10,6 +10,7 @@ import pandas as pd
 from crax.errors import require
 from crax.metrics.names import EPISODE_METRICS
 from crax.storage.currency import Disk
+from crax.storage.filters import Where, select
 from crax.storage.store import FAILED, FINISHED, UNFINISHED, Arrays, Damaged, Folders, Run, find_runs
 from crax.storage.variants import tell_apart
 
@@ -17,20 +18,22 @@ CONDITION = ["env", "method", "variant"]
 _LABELS = [*CONDITION, "seed", "status"]
 
 
-def load_results(*folders: Folders) -> pd.DataFrame:
+def load_results(*folders: Folders, where: Where = ()) -> pd.DataFrame:
     """A row for each run and logging point, from one or more output folders.
 
     Its columns are env, method, variant, seed, status, step, and one for each logged metric.
+    `where` chooses runs as the commands do: ["method=GRU,React-1", "seed=range(8)"], or a dictionary.
     """
-    return read_runs(find_runs(*folders))[1]
+    return read_runs(find_runs(*folders), where)[1]
 
 
-def read_runs(runs: Sequence[Run]) -> tuple[pd.DataFrame, pd.DataFrame]:
+def read_runs(runs: Sequence[Run], where: Where = ()) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A row for each run, even one with no point yet, and a row for each point.
 
     The first has env, method, variant, seed, status, error, steps (planned), reached, settings, folder,
-    tuning (it took part in a search), current (the code on disk made it; None if that is unknown), and
-    problem: env, followed by its settings where different environments share that label.
+    tuning (it took part in a search), current (the code on disk made it; None if that is unknown),
+    problem (env, followed by its settings where different environments share that label) and
+    method_variant (the variant without those settings). Runs are named before `where` chooses among them.
     """
     require(bool(runs), "name at least one folder of results")
     rows, curves, records = [], [], defaultdict(list)
@@ -53,7 +56,7 @@ def read_runs(runs: Sequence[Run]) -> tuple[pd.DataFrame, pd.DataFrame]:
     table = table.join(tell_apart(table))
     if twins := [str(runs[n].path) for n in table.index[table.duplicated([*CONDITION, "seed"], keep=False)]]:
         raise Damaged(f"some of these are copies of one run under different names: {', '.join(twins)}")
-    table = table.sort_values([*CONDITION, "seed"])
+    table = select(table.sort_values([*CONDITION, "seed"]), where)
 
     curves = [curves[n] for n in table.index]
     points = table[_LABELS].loc[table.index.repeat([len(curve["step"]) for curve in curves])]

@@ -11,7 +11,7 @@ TUNING = "tuning seeds"
 
 
 def tell_apart(runs: pd.DataFrame) -> pd.DataFrame:
-    """Each run's variant and problem."""
+    """Each run's variant, its problem, and the part of its variant that is not the problem's."""
     keys = runs.sort_values("began").drop_duplicates("key", keep="last").set_index("key")
     # Environments are compared across methods too, as one label can stand for several of them.
     of_env = pd.concat(_of_env(group) for _, group in keys.groupby("env"))
@@ -20,7 +20,8 @@ def tell_apart(runs: pd.DataFrame) -> pd.DataFrame:
     mixed = runs.groupby(["env", "method"])["tuning"].transform("nunique") > 1
     of_env, tuning = runs["key"].map(of_env), (mixed & runs["tuning"]).map({True: TUNING, False: ""})
     problem = runs["env"].where(of_env == "", runs["env"] + " (" + of_env + ")")
-    return pd.DataFrame({"variant": _joined(of_env, runs["key"].map(others), tuning), "problem": problem})
+    own = _joined(runs["key"].map(others), tuning)
+    return pd.DataFrame({"variant": _joined(of_env, own), "problem": problem, "method_variant": own})
 
 
 def unequal_settings(runs: pd.DataFrame) -> list[str]:

@@ -156,19 +156,16 @@ def test_a_study_without_any_value_is_reported(tmp_path, capsys, values, status,
     assert pd.read_csv(tmp_path / "report" / "curves.csv").empty
 
 
-def test_variants_keep_their_methods_colour_and_are_never_averaged(tmp_path):
+def test_variants_differ_in_colour_and_are_never_averaged(tmp_path):
     for width in 128, 32:
         store(tmp_path, [width, width], method="GRU-CRAux", width=width)
     store(tmp_path, [1, 1], method="Mine")
     figure = drawn(tmp_path)
     narrow, wide, mine = figure.axes[0].lines
     assert [line.get_ydata()[0] for line in (narrow, wide, mine)] == [32, 128, 1]
-    assert to_hex(narrow.get_color()) == to_hex(wide.get_color()) == "#d55e00"
-    assert narrow.get_linestyle() != wide.get_linestyle()
+    assert to_hex(narrow.get_color()) == "#d55e00"
+    assert len({to_hex(line.get_color()) for line in (narrow, wide, mine)}) == 3
     assert {"GRU-CRAux (1): width=32", "GRU-CRAux (2): width=128"} <= texts(figure)
-
-    store(tmp_path, [2, 2], method="Another")
-    assert to_hex(drawn(tmp_path).axes[0].lines[-1].get_color()) == to_hex(mine.get_color())
 
 
 def test_the_final_scores_axis_is_zoomed_on_the_best(tmp_path):
@@ -240,6 +237,8 @@ def test_the_command_imports_neither_torch_nor_a_stored_target(tmp_path):
     (tmp_path / "mine.py").write_text("")
     store(tmp_path / "a", [1], env=HEAVEN_HELL | {"_target_": "mine.heaven_hell"})
     store(tmp_path / "b", [3], 1, env=HEAVEN_HELL | {"_target_": "mine.heaven_hell"})
+    for agent in tmp_path.rglob("*.agent.npz"):  # showing one on the page takes torch
+        agent.unlink()
     script = "import sys, crax.cli.report as r; r.main(); assert not {'torch', 'mine'} & set(sys.modules)"
     command = [sys.executable, "-c", script, "a", "--output", "out/here", "b"]
     printed = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout

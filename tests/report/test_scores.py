@@ -190,8 +190,8 @@ def test_each_problem_has_the_return_that_its_users_quote(tmp_path):
 
 
 def test_other_code_and_tuning_seeds_are_named(tmp_path, monkeypatch):
-    def marked(found):
-        runs, points = read_runs(found)
+    def marked(*found):
+        runs, points = read_runs(*found)
         return runs.assign(current=[False, None, True], tuning=[False, True, False]), points
 
     for method in "ABC":
