@@ -34,7 +34,8 @@ def heaven_hell(size: int) -> POMDP:
         agent, exits = place("Agent", cell, list(cell_at)), [(-size, size), (size, size)]
         seen = [*(f"at {label}" for label in agent.labels[:-1]), "heaven is west", "heaven is east"]
         heaven = Variable("Heaven", side, ["west", "east"], exits)
-        return Legend([COMPASS[action] for action in ACTIONS], seen, variables=[agent, heaven])
+        actions, landmarks = [COMPASS[way] for way in ACTIONS], [("Start", stem[0]), ("Priest", corridor[-1])]
+        return Legend(actions, seen, variables=[agent, heaven], landmarks=landmarks)
 
     return deterministic(
         name,

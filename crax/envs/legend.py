@@ -25,6 +25,7 @@ class Legend(NamedTuple):
     observations: Sequence[str] = ()
     states: Sequence[str] = ()
     variables: Sequence[Variable] = ()  # their marginals must determine the belief
+    landmarks: Sequence[tuple[str, Cell]] = ()  # cells that are drawn with a name
 
 
 def place(name: str, of_state: NDArray[np.int64], cells: Sequence[Cell]) -> Variable:

@@ -62,9 +62,8 @@ def rock_sample(size: int, rocks: int | list[list[int]], version: int) -> POMDP:
             Variable(f"Rock {n + 1}", bits // rock_bit[n] % 2, ["bad", "good"], [None, (x, y)])
             for n, (x, y) in enumerate(places.tolist())
         ]
-        return Legend(
-            actions, [*seen, "good", "bad"], variables=[place("Agent", cell, square(size)), *qualities]
-        )
+        parts, landmarks = [place("Agent", cell, square(size)), *qualities], [("Start", (0, size // 2))]
+        return Legend(actions, [*seen, "good", "bad"], variables=parts, landmarks=landmarks)
 
     return deterministic(
         name,

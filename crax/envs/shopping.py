@@ -29,7 +29,7 @@ def shopping(size: int) -> POMDP:
     def legend() -> Legend:
         parts = place("Agent", agent, square(size)), place("Item", item, square(size))
         seen = [f"{what} {cell}" for what in ("at", "item at") for cell in square(size)]
-        return Legend(NAMES, seen, variables=parts)
+        return Legend(NAMES, seen, variables=parts, landmarks=[("Start", (0, 0))])
 
     return deterministic(
         name,

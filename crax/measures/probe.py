@@ -12,14 +12,20 @@ STILL = 1e-10  # a smaller variance is only rounding
 
 
 class Probe:
-    """Fitted to φ(h) [histories, width] outside the held-out lanes."""
+    """Fitted to φ(h) [histories, width] outside the held-out lanes.
 
-    def __init__(self, histories: Histories, features: Tensor) -> None:
-        self.histories, count = histories, histories.fitted
-        self.mean, self.prior = features[:count].mean(0), histories.marginals[:count].mean(0)
-        centred = features[:count] - self.mean
-        self.gram = (centred.T @ centred).double() / count
-        self.cross = (centred.T @ histories.marginals[:count]).double() / count
+    `further` [n, values] holds the marginals of more histories to fit. Their φ(h) are the last n rows.
+    """
+
+    def __init__(self, histories: Histories, features: Tensor, further: Tensor | None = None) -> None:
+        self.histories = histories
+        x, y = features[: histories.fitted], histories.marginals[: histories.fitted]
+        if further is not None:
+            x, y = torch.cat([x, features[len(histories.marginals) :]]), torch.cat([y, further])
+        self.mean, self.prior = x.mean(0), y.mean(0)
+        centred = x - self.mean
+        self.gram = (centred.T @ centred).double() / len(x)
+        self.cross = (centred.T @ y).double() / len(x)
 
     def decoder(self, part: slice = slice(None)) -> Callable[[Tensor], Tensor]:
         """From these columns of φ alone: [n, width] → [n, values]. They need not be probabilities."""

@@ -66,13 +66,21 @@ class Suite:
             encode_all(own, self.histories.token, self.histories.first, seeds) for own in topology.encoders
         ]
 
-    def _score(self, encoded: Encoded, roles: Sequence[str]) -> Scores:
+    def probe(
+        self, encoded: Encoded, roles: Sequence[str], further: Tensor | None = None
+    ) -> tuple[FeatureMatrix, Tensor, Probe] | None:
+        """The layout of φ, φ(h) [histories, width] and the probe fitted to it. None if φ is too wide."""
         layout = FeatureMatrix(encoded, roles)
         if layout.too_wide:
-            return {}
+            return None
         features = layout.matrix(encoded)
-        probe, squares = Probe(self.histories, features), self.geometry.squares(features)
-        held_out = features[self.histories.held_out]
+        return layout, features, Probe(self.histories, features, further)
+
+    def _score(self, encoded: Encoded, roles: Sequence[str]) -> Scores:
+        if not (probed := self.probe(encoded, roles)):
+            return {}
+        layout, features, probe = probed
+        squares, held_out = self.geometry.squares(features), features[self.histories.held_out]
         return {
             name + suffix: value
             for suffix, part in layout.parts.items()

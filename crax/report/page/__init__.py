@@ -1,25 +1,20 @@
-"""One HTML file that needs no network: the page's template, its scripts, Plotly and the data."""
+"""One HTML file that needs no network. Its text and tables stand in it, and scripts draw its charts."""
 
-import json
-from importlib.resources import files
-from string import Template
-
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
 from crax.report.contents import Report
 from crax.report.page.data import page_data
 
-SCRIPTS = ("common.js", "curves.js", "agents.js")
+SCRIPTS = ("common.js", "curves.js", "map.js", "episode.js", "agents.js")
 
 
 def html(report: Report, trust_code: bool) -> str:
-    def asset(name: str) -> str:
-        return (files(__package__) / name).read_text("utf-8")
-
-    data = json.dumps(page_data(report, trust_code), separators=(",", ":"), allow_nan=False)
-    return Template(asset("page.html")).substitute(
-        style=asset("page.css"),
-        plotly=get_plotlyjs(),
-        data=data.replace("<", r"\u003c"),  # or a label could end the element
-        script="\n".join(map(asset, SCRIPTS)),
+    loader = PackageLoader(__package__, ".")
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    style, *scripts = (loader.get_source(templates, name)[0] for name in ("page.css", *SCRIPTS))
+    data = page_data(report, trust_code)
+    return templates.get_template("page.html").render(
+        data, data=data, style=style, plotly=get_plotlyjs(), script="\n".join(scripts)
     )

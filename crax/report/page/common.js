@@ -3,7 +3,8 @@
 const data = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-const number = (x) => (x === null ? "–" : String(Number(x.toPrecision(4))));
+const count = (n) => n.toLocaleString("en");
+const titled = (text) => ({ text, font: { size: 14 }, yref: "paper", y: 1, yanchor: "bottom", pad: { b: 8 } }); // below the buttons
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -11,25 +12,30 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-/** Fills a select with [value, text] pairs, and keeps its choice if that is still there. */
-function offer(select, options, preferred = select.value) {
+/** Fills a select with [value, text] pairs, and chooses the first preferred value that is among them. */
+function offer(select, options, ...preferred) {
   select.replaceChildren(...options.map(([value, text]) => new Option(text, value)));
-  if (options.some(([value]) => String(value) === String(preferred))) select.value = preferred;
+  select.value = [...preferred, options[0]?.[0]].find((wish) => options.some(([value]) => value === wish));
+}
+
+/** After Back, a browser restores the controls later than it runs scripts, but before this. */
+function onShow(draw) {
+  addEventListener("pageshow", ({ persisted }) => persisted || draw());
+}
+
+/** A picture leaves the page's swatches behind, so it gets a legend and room for it. */
+function download({ data, layout }) {
+  const picture = layout.showlegend ? layout : { ...layout, showlegend: true, legend: { traceorder: "normal" } };
+  const named = data.map((trace) => ({ ...trace, name: trace.label ?? trace.name }));
+  Plotly.downloadImage({ data: named, layout: picture }, { width: 1000, height: 500, scale: 2, filename: "crax" });
 }
 
 function plot(place, traces, layout) {
-  const common = { height: 340, margin: { l: 60, r: 12, t: 34, b: 46 }, showlegend: false, font: { size: 12 } };
+  const common = { height: 340, margin: { l: 60, r: 12, t: 50, b: 46 }, showlegend: false, font: { size: 12 } };
+  // A finger that drags means to scroll.
+  const dragmode = matchMedia("(any-pointer: coarse)").matches ? false : "zoom";
   // Plotly's own buttons include one that uploads the chart, so only these are offered.
-  const modeBarButtons = [["toImage", "pan2d", "zoom2d", "resetScale2d"]];
-  Plotly.react(place, traces, { ...common, ...layout }, { responsive: true, displaylogo: false, modeBarButtons });
+  const save = { name: "Download as a picture", icon: Plotly.Icons.camera, click: download };
+  const modeBarButtons = [[save, "pan2d", "zoom2d", "resetScale2d"]];
+  Plotly.react(place, traces, { ...common, dragmode, ...layout }, { responsive: true, displaylogo: false, modeBarButtons });
 }
-
-for (const [id, tables] of Object.entries(data.tables)) {
-  const row = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
-  tables.forEach(({ title, caption, head, rows }, n) => {
-    if (caption && caption !== tables[n - 1]?.caption) byId(id).append(element("p", { className: "note" }, caption));
-    const table = element("table", {}, row("th", head), ...rows.map((cells) => row("td", cells)));
-    byId(id).append(element("h3", {}, title), element("div", { className: "scroll" }, rows.length ? table : ""));
-  });
-}
-byId("title").append(data.title);
