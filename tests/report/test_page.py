@@ -181,7 +181,9 @@ def test_the_result_and_the_tables_need_no_script(browser, study):
     with opened(browser, study, java_script_enabled=False) as tab:
         for headline in tab.locator(".headline").all():
             expect(headline).to_be_in_viewport()
-        expect(tab.locator(".verdict").first).to_contain_text("GRU (2) (1 failed, 1 unfinished of 5 seeds)")
+        expect(tab.locator(".verdict", has_text="0-Pole")).to_contain_text(
+            "GRU (2) (1 failed, 1 unfinished of 5 seeds)"
+        )
         expect(tab.locator("#summary table").first.locator("[scope=row]")).to_have_text(
             ["GRU (2) leads", "GRU (1)"]
         )
@@ -351,6 +353,18 @@ def test_a_verdict_claims_no_more_than_the_seeds_show(tmp_path):
     assert winners[["problem", "method"]].to_numpy().tolist() == [["A wins", "A"], ["B wins", "B"]]
     # Wilson's interval for four of four begins at 4 / (4 + 1.96²).
     assert "100% of the time (95% interval: 51% to 100%)" in found["B wins"].evidence
+
+
+def test_several_problems_also_get_one_verdict_and_one_ranking(tmp_path):
+    for problem, method, seed in itertools.product(("One", "Two"), "AB", range(3)):
+        store(tmp_path, [0, seed + 6 * (method == "B")], seed, method=method, label=problem)
+    store(tmp_path, [0, 8], method="C", label="Two")
+    data = page.page_data(analyse([tmp_path]), False)
+    overall, one, _ = data["verdicts"]
+    assert (overall["headline"], one["headline"]) == ("B wins", "B leads, but 3 seeds are too few to be sure")
+    assert overall["cautions"] == ["Not scored on every problem, and so left out: C."]
+    table = data["tables"]["aggregate"][0]
+    assert ([row[0] for row in table["rows"]], table["marks"]) == ([*"BAC"], ["winner", None, None])
 
 
 def test_a_page_imports_nothing_that_a_study_names_and_outlives_a_damaged_agent(study, tmp_path):

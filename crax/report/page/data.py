@@ -9,7 +9,7 @@ from crax.report.contents import Report
 from crax.report.looks import choose_looks
 from crax.report.page.numbers import short, style_for
 from crax.report.page.tables import page_tables
-from crax.report.page.verdict import verdicts
+from crax.report.page.verdict import overall_verdict, verdicts
 from crax.report.wording import metric_title
 from crax.storage.results import CONDITION
 from crax.storage.scores import without_repeats
@@ -42,6 +42,11 @@ def page_data(report: Report, trust_code: bool) -> Data:
     for condition, agent in zip(conditions, _agents([runs for _, runs in groups], trust_code), strict=True):
         condition["agent"] = agent
     found = verdicts(report, report.summary.apply(lambda row: looks[row.method, row.variant].name, axis=1))
+    overall = overall_verdict(report)
+    told = [
+        ("All problems", "From each one's floor, 0, to its ceiling, 1", overall),
+        *((problem, metric_title(report.headlines[problem]), own) for problem, own in found.items()),
+    ]
     return {
         "title": ", ".join(folder.resolve().name for folder in report.folders),
         "metrics": [[name, metric_title(name), is_measure(name)] for name in report.metrics],
@@ -51,10 +56,9 @@ def page_data(report: Report, trust_code: bool) -> Data:
         "looks": [look._asdict() for look in looks.values()],
         "conditions": conditions,
         "verdicts": [
-            {"problem": problem, "metric": metric_title(report.headlines[problem]), **verdict._asdict()}
-            for problem, verdict in found.items()
+            {"problem": name, "metric": metric, **own._asdict()} for name, metric, own in told if own
         ],
-        "tables": page_tables(report, looks, found),
+        "tables": page_tables(report, looks, found, overall),
     }
 
 

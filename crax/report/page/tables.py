@@ -7,7 +7,7 @@ import pandas as pd
 from crax.report import tables
 from crax.report.contents import Report
 from crax.report.looks import Look
-from crax.report.page.verdict import Verdict, ranked
+from crax.report.page.judge import Verdict, ranked
 from crax.storage.results import CONDITION
 from crax.storage.settings import flatten
 
@@ -18,15 +18,26 @@ Data = dict[str, Any]
 Looks = dict[tuple[str, str], Look]
 
 
-def page_tables(report: Report, looks: Looks, verdicts: dict[str, Verdict]) -> dict[str, list[Data]]:
+def page_tables(
+    report: Report, looks: Looks, verdicts: dict[str, Verdict], overall: Verdict | None
+) -> dict[str, list[Data]]:
+    def in_rank(table: tables.Table, order: pd.Index, marks: dict[int, str]) -> Data:
+        title, caption, cells = table
+        rows = order[order.isin(cells.index)]
+        return _named(title, caption, cells.loc[rows], looks) | {"marks": [*map(marks.get, rows)]}
+
     order = ranked(report.summary).index
     marks = {row: mark for verdict in verdicts.values() for row, mark in verdict.marks.items()}
-    summary = []
-    for title, caption, cells in tables.of_scores(report):
-        rows = order[order.isin(cells.index)]
-        summary.append(_named(title, caption, cells.loc[rows], looks) | {"marks": [*map(marks.get, rows)]})
+    aggregate = []
+    if report.aggregate and len(report.aggregate.profiles):
+        scores, *others = tables.of_aggregate(report)
+        aggregate = [
+            in_rank(scores, ranked(report.aggregate.scores, "iqm").index, overall.marks if overall else {})
+        ]
+        aggregate += [_named(*table, looks) if "Method" in table[2] else _table(*table) for table in others]
     return {
-        "summary": summary,
+        "summary": [in_rank(table, order, marks) for table in tables.of_scores(report)],
+        "aggregate": aggregate,
         "comparisons": [_named(*table, looks) for table in tables.of_comparisons(report)],
         "measures": [_named(*table, looks) for table in tables.of_measures(report)],
         "settings": [_settings(name, own, looks) for name, own in report.runs.groupby("problem", sort=False)],
@@ -39,12 +50,16 @@ def _named(title: str, caption: str, cells: pd.DataFrame, looks: Looks) -> Data:
             cells.reindex(columns=[method, variant], fill_value="").itertuples(index=False, name=None)
         )
 
-    own = keys("Method", "Variant")
-    shown = cells.assign(Method=[looks[key].name for key in own])
+    def names(keys: list[tuple[str, str]]) -> list[str]:
+        return [looks[key].name if key in looks else key[0] for key in keys]
+
+    # Over all problems, a method that has a look on each of them may have none.
+    own, places = keys("Method", "Variant"), {key: n for n, key in enumerate(looks)}
+    shown = cells.assign(Method=names(own))
     if "Beats" in cells:
-        shown["Beats"] = [looks[key].name for key in keys("Beats", "Its variant")]
+        shown["Beats"] = names(keys("Beats", "Its variant"))
     shown = shown[sorted(shown, key=lambda name: (name in LAST) - (name in FIRST))]
-    return _table(title, caption, shown) | {"looks": [*map(list(looks).index, own)]}
+    return _table(title, caption, shown) | {"looks": [*map(places.get, own)]}
 
 
 def _settings(problem: str, runs: pd.DataFrame, looks: Looks) -> Data:
