@@ -1,7 +1,7 @@
 """Everything that a report says, before it is drawn or written."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +9,7 @@ import pandas as pd
 from crax.errors import require
 from crax.metrics.names import EPISODE_METRICS, EPISODES, EVALUATION_METRICS, GREEDY, SAMPLED
 from crax.report.aggregate import Aggregate, aggregate, find_scales
+from crax.report.diagnoses import diagnose
 from crax.report.naming import named
 from crax.report.optima import OPTIMUM_METRIC, Optimum, find_optimum
 from crax.report.summary import compare, mean_curves, summarise
@@ -29,6 +30,7 @@ class Report:
     comparisons: pd.DataFrame  # a row for each ordered pair of conditions on one problem
     optima: dict[str, Optimum]  # by problem, where known
     aggregate: Aggregate | None = None  # if there are several problems
+    diagnoses: pd.DataFrame = field(default_factory=pd.DataFrame)  # a row for each seed that did not learn
 
     @property
     def headlines(self) -> dict[str, str]:
@@ -63,7 +65,8 @@ def analyse(
     ends = ({labels.get(name, name): end for name, end in (own or {}).items()} for own in (floors, ceilings))
     scales = find_scales(runs, curves, optima, *ends)
     overall = aggregate(runs, scales) if len(scales) > 1 or floors or ceilings else None
-    return Report(folders, logged, runs, points, curves, summary, compare(runs), optima, overall)
+    diagnoses = diagnose(runs, points, finals, optima)
+    return Report(folders, logged, runs, points, curves, summary, compare(runs), optima, overall, diagnoses)
 
 
 def _has_curve(name: str) -> bool:

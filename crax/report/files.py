@@ -48,6 +48,7 @@ def _texts(report: Report) -> dict[str, str]:
         "summary.csv": report.summary,
         "curves.csv": report.curves,
         "comparisons.csv": report.comparisons,
+        "diagnoses.csv": report.diagnoses,
     }
     if report.aggregate:
         frames |= {name: getattr(report.aggregate, part) for name, part in _OF_AGGREGATE.items()}

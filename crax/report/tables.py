@@ -11,6 +11,7 @@ from crax.report.wording import (
     aggregate_cells,
     by_problem,
     comparison_cells,
+    diagnosis_cells,
     heading,
     measure_cells,
     pair_cells,
@@ -52,7 +53,7 @@ def markdown(report: Report) -> str:
         return re.sub(r"([\\`*_\[\]<>|$&~#])", r"\\\1", " ".join(text.split()))
 
     parts = []
-    for title, caption, table in _tables(report):
+    for title, caption, table in chain(_tables(report), of_diagnoses(report)):
         head, *body = (" | ".join(map(escape, row)) for row in [table.columns, *table.to_numpy()])
         rows = (f"| {row} |" for row in [head, " | ".join(["---"] * table.shape[1]), *body])
         parts += [f"## {escape(title)}", escape(caption), "\n".join(rows)]
@@ -113,6 +114,15 @@ def of_aggregate(report: Report) -> Iterator[Table]:
     ):
         if len(cells):
             yield title, caption, telling(cells)
+
+
+def of_diagnoses(report: Report) -> Iterator[Table]:
+    caption = (
+        "A stuck seed has stopped improving well below the optimum or its peers, or has never improved. "
+        "A collapsed one has lost over half of its gain. The cause is inferred from what was logged."
+    )
+    if len(report.diagnoses):
+        yield "Seeds that did not learn", caption, telling(diagnosis_cells(report))
 
 
 def of_comparisons(report: Report) -> Iterator[Table]:

@@ -11,6 +11,7 @@ from crax.metrics.names import UNTRAINED, is_measure, measure_names, split_measu
 from crax.report.aggregate import Aggregate
 from crax.report.contents import Report
 from crax.report.optima import EXACT, Optimum
+from crax.storage.listing import spans
 from crax.storage.results import CONDITION
 from crax.storage.scores import BASES, BY_EVALUATION, BY_TRAINING
 from crax.storage.store import FAILED
@@ -18,6 +19,7 @@ from crax.storage.variants import unequal_settings
 
 ABSENT = "–"
 SHOWN_FAILURES = 3  # for each condition
+SHOWN_DIAGNOSES = 30
 _WORDS = {"kl": "KL", "r2": "R²"}
 
 
@@ -158,6 +160,19 @@ def scale_cells(overall: Aggregate) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["Problem", "Score", "Floor", "Ceiling", "Note"])
 
 
+def diagnosis_cells(report: Report) -> pd.DataFrame:
+    """A row for the seeds of a condition that share a symptom and a cause, with the first one's evidence."""
+    keys = ["problem", "method", "variant", "symptom", "cause"]
+    rows = []
+    for (*condition, symptom, cause), own in report.diagnoses.groupby(keys, sort=False):
+        first = own.iloc[0]
+        evidence = f"seed {first['seed']}: " * (len(own) > 1) + first["evidence"]
+        rows.append((*condition, spans(own["seed"]), symptom, cause, evidence))
+    return pd.DataFrame(
+        rows, columns=["Problem", "Method", "Variant", "Seeds", "Symptom", "Likely cause", "Measured"]
+    )
+
+
 def telling(cells: pd.DataFrame) -> pd.DataFrame:
     """Without the columns that say nothing."""
     return cells.loc[:, ~cells.isin(["", ABSENT]).all()]
@@ -194,6 +209,15 @@ def printed(report: Report) -> str:
         parts.append(
             "\n".join(["These runs failed. They count as unsolved, and have no final score:", *failures])
         )
+    if len(report.diagnoses):
+        parts.append(
+            "\n".join(
+                [
+                    "These seeds did not learn. diagnoses.csv has what was measured on each:",
+                    *_diagnoses(report),
+                ]
+            )
+        )
     if len(faults := report.runs["agent_fault"].dropna()):
         lines = [
             *faults[:SHOWN_FAILURES],
@@ -223,6 +247,15 @@ def _printed_aggregate(overall: Aggregate) -> list[str]:
         "A normalised score is 0 at the floor and 1 at the ceiling, which --floor and --ceiling can set\n"
         + _in_columns(telling(scale_cells(overall))),
     ]
+
+
+def _diagnoses(report: Report) -> list[str]:
+    lines = [
+        f"  {' '.join(filter(None, names))}, seed{'s' * (not seeds.isdecimal())} {seeds}: {symptom}. {cause}"
+        for *names, seeds, symptom, cause, _ in diagnosis_cells(report).to_numpy()
+    ]
+    rest = len(lines) - SHOWN_DIAGNOSES
+    return [*lines[:SHOWN_DIAGNOSES], *[f"  and {rest} more lines, in summary.md"] * (rest > 0)]
 
 
 def _failures(runs: pd.DataFrame) -> list[str]:
