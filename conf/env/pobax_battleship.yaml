@@ -1,0 +1,6 @@
+defaults:
+  - /schemas/env/pobax_battleship@_here_
+
+name: pobax_battleship
+_target_: crax.envs.pobax.battleship.battleship
+discount: 0.99  # for learning alone: the score is the undiscounted return

@@ -1,0 +1,9 @@
+defaults:
+  - /schemas/env/pobax_rock_sample@_here_
+
+name: pobax_rock_sample
+_target_: crax.envs.pobax.rock_sample.rock_sample
+size: 11  # the side of the grid, whose last column is the exit
+rocks: 11
+horizon: 1000  # episodes are cut after this many steps
+max_steps: ${.horizon}
