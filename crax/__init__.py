@@ -13,6 +13,9 @@ HOMES = {
     "ObservationEmbedding": "crax.embeddings.base",
     "Task": "crax.aux_tasks.single_seed",
     "Learner": "crax.learners.single_seed",
+    "Simulator": "crax.envs.simulator.problem",
+    "Discrete": "crax.envs.simulator.fields",
+    "Real": "crax.envs.simulator.fields",
 }
 __all__ = list(HOMES)
 

@@ -26,6 +26,7 @@ env             the problem
   pomdp_file      your own .pomdp file (env.path)
   gymnasium       a Gymnasium environment (env.id, env.wrappers)
 embedding       cnn, which reads pictures and leaves other observations as they are
+  pobax_t_maze, pobax_rock_sample, pobax_battleship   tasks of the pobax benchmark
 representation  what the agent knows of its history
   belief          the exact belief over states
   reactive        the latest few actions and observations (representation.memory)

@@ -93,6 +93,23 @@ class StateCritic(Labelled):
 
 
 @dataclass
+class PobaxTMaze(Finite):
+    size: int = between(1, 10**5)
+    max_steps: int = between(1, 10**6)
+
+
+@dataclass
+class PobaxRockSample(PobaxTMaze):
+    size: int = between(2, 100)
+    rocks: int = between(1, 1000)
+
+
+@dataclass
+class PobaxBattleship(Component):
+    discount: float = between(0, 1)
+
+
+@dataclass
 class Belief(Labelled):
     learned = False
     needs_model = True
@@ -269,6 +286,9 @@ OPTIONS: dict[str, dict[str, type]] = {
         "rock_sample": RockSample,
         "pomdp_file": POMDPFile,
         "gymnasium": Gymnasium,
+        "pobax_t_maze": PobaxTMaze,
+        "pobax_rock_sample": PobaxRockSample,
+        "pobax_battleship": PobaxBattleship,
     },
     "embedding": {"cnn": CNN},
     "representation": {
