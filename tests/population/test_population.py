@@ -64,8 +64,8 @@ def test_the_torch_definitions_train_as_the_kernels_do(method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_an_update_stays_on_its_device_and_never_waits_for_it(method):
-    """The meta device has no data, so reading a value raises, as does mixing in a CPU tensor."""
+def test_an_update_stays_on_its_device_and_reads_no_value_back(method):
+    """The meta device has no data, so reading a value raises. It cannot see a copy from the host."""
     _, logs = train_on("meta", method)
     assert {value.device.type for value in logs.values()} == {"meta"}
 

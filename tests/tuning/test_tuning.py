@@ -1,4 +1,4 @@
-"""crax-tune: its trials are ordinary runs, its rule is the stated one, and its winners are the defaults."""
+"""crax-tune: its trials are ordinary runs, its rule is the stated one, and the defaults come from it."""
 
 import runpy
 import shlex
@@ -188,7 +188,8 @@ def test_a_mistake_gets_one_line_and_nothing_is_written(arguments, message, monk
     assert not list(Path().rglob("*.json"))
 
 
-def test_the_defaults_are_the_winners_of_the_kept_search():
+def test_the_tuned_files_are_what_adopt_makes_of_the_kept_search():
+    """Those are its winners, apart from the repairs that docs/tuning.md lists."""
     files = runpy.run_path(str(KEPT / "adopt.py"))["tuned_files"](KEPT / "trials.csv")
     assert files == {path: path.read_text() for path in (CONF / "tuned" / "by_method").iterdir()}
     table = pd.read_csv(KEPT / "trials.csv")
