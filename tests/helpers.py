@@ -2,9 +2,10 @@
 
 import subprocess
 import sys
+from functools import cache
 
 from crax.config.build import build
-from crax.config.compose import compose
+from crax.config.compose import compose, own_conf
 from crax.config.job import make_job
 
 # Odd sizes, and a horizon that cuts episodes inside a window.
@@ -21,8 +22,16 @@ CRAX = [sys.executable, "-m", "crax"]
 QUIET = ["wandb.mode=disabled", "device=cpu", "measures=false"]
 
 
+@cache
+def _composed(overrides, own_files):
+    """Composing takes longer than most tests, and many share their overrides."""
+    return compose(overrides)
+
+
 def job(*overrides):
-    return make_job(compose(overrides))
+    files = (path for folder in own_conf() for path in sorted(folder.rglob("*.yaml")))
+    own_files = tuple((path.parts[-2:], path.read_bytes()) for path in files)
+    return make_job(_composed(overrides, own_files))
 
 
 def trainer(*overrides, seeds=(0, 1), device="cpu"):

@@ -15,21 +15,17 @@ if TYPE_CHECKING:
 
 
 def conclude(outcomes: Sequence[Outcome]) -> None:
-    runs = dict.fromkeys(job.run(seed) for job, _ in outcomes for seed in job.seeds)
-    if finished := [run for run in runs if run.status() == FINISHED]:
-        print(f"\n{_table(finished)}\n")
-        for folder in dict.fromkeys(str(job.output) for job, _ in outcomes):
-            print(
-                f"The results are in {folder}. Draw them with: crax-report {shlex.quote(folder)}", flush=True
-            )
+    """A sweep may fill several folders, even with the same settings, so each has a table of its own."""
+    for real, folder in {job.output.resolve(): job.output for job, _ in outcomes}.items():
+        runs = [job.run(seed) for job, _ in outcomes if job.output.resolve() == real for seed in job.seeds]
+        if finished := [run for run in runs if run.status() == FINISHED]:
+            print(f"\n{_table(finished)}\n")
+            command = shlex.join(["crax-report", str(folder)])
+            print(f"The results are in {folder}. Draw them with: {command}", flush=True)
     for sentence in job_status(job for job, _ in outcomes):
         print(sentence, flush=True)
 
-    failures = [
-        f"\n  {job.title}: {'; '.join(errors)}" + (f"\n    log: {job.log}" if job.log.exists() else "")
-        for job, errors in outcomes
-        if errors
-    ]
+    failures = [f"\n  {outcome.failure}" for outcome in outcomes if outcome.errors]
     require(not failures, f"{len(failures)} of {len(outcomes)} jobs failed:{''.join(failures)}")
 
 
@@ -43,9 +39,8 @@ def _table(runs: Sequence[Run]) -> str:
     for basis, own in scores.groupby(evaluated.map({True: BY_EVALUATION, False: BY_TRAINING})):
         groups = own.groupby(CONDITION)
         table = groups.size().to_frame("seeds")
-        for metric in ("return", "discounted_return", f"{GREEDY}_return")[
-            : 3 if basis == BY_EVALUATION else 2
-        ]:
+        greedy = [f"{GREEDY}_return"] if basis == BY_EVALUATION else []
+        for metric in ("return", "discounted_return", *greedy):
             table[metric] = groups[metric].apply(_mean)
         table = table.reset_index()
         table = table if table["variant"].any() else table.drop(columns="variant")

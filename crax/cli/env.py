@@ -69,12 +69,9 @@ def _facts(model: "POMDP", horizon: int, options: argparse.Namespace) -> dict[st
     from crax.planning import random_policy, solve
 
     random = random_policy(model, horizon)
+    of_model = "name", "n_states", "n_actions", "n_observations", "discount"
     facts = {
-        "name": model.name,
-        "n_states": model.n_states,
-        "n_actions": model.n_actions,
-        "n_observations": model.n_observations,
-        "discount": model.discount,
+        **{key: getattr(model, key) for key in of_model},
         "horizon": horizon,
         "random_return": random.total_return,
         "random_discounted_return": random.discounted_return,

@@ -28,7 +28,7 @@ from crax.storage.job import Job
 from crax.system import signals
 
 POLL_SECONDS = 0.2
-KILL_WAIT_SECONDS = 60  # for what follows Slurm's SIGTERM, by default after 30 s. If nothing does, train on
+KILL_WAIT_SECONDS = 60  # Slurm kills a job 30 s after SIGTERM by default. One that is spared trains on
 _stopped: list[int] = []  # the signals that one of joblib's processes has had
 Task = tuple[Job, DictConfig]  # with its whole config, which Hydra's callbacks get
 
@@ -39,7 +39,7 @@ def launcher_kind(hydra: Any) -> str:
 
 
 def launch(context: Any, tasks: Sequence[Task]) -> list[Outcome]:
-    """Hydra's plugins for submitit and joblib would compose jobs late, and give up at the first that dies."""
+    """Calls submitit and joblib itself: Hydra's plugins reread conf/ later, and stop if one job dies."""
     HydraConfig.instance().set_config(deepcopy(tasks[0][1]))  # which makes it read-only
     kind, call = launcher_kind(HydraConfig.get()), partial(_call, context, Singleton.get_state())
     try:
@@ -126,7 +126,7 @@ def _in_parallel(call: Callable[..., Any], tasks: Sequence[Task]) -> Sequence[An
                 process.terminate()
 
     over, run = threading.Event(), partial(_unless_stopped, at_once=at_once)
-    parallel = joblib.Parallel(backend="loky", initializer=partial(_obey, os.getpid()), **keys)
+    parallel = joblib.Parallel(backend="loky", initializer=partial(_set_up_process, os.getpid()), **keys)
     resource_tracker.ensure_running()  # if left to joblib, this would unblock the signals
     with signals.deferred() as received:
         threading.Thread(target=pass_on, daemon=True).start()
@@ -139,7 +139,7 @@ def _in_parallel(call: Callable[..., Any], tasks: Sequence[Task]) -> Sequence[An
             over.set()
 
 
-def _obey(parent: int) -> None:
+def _set_up_process(parent: int) -> None:
     """Makes one of joblib's processes take no further job after a signal, and end with its parent."""
 
     def watch() -> None:

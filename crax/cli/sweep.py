@@ -1,4 +1,4 @@
-"""`crax -m`: checks every job before any trains, launches them, and concludes."""
+"""What `crax` does with a config: checks every job before any trains, runs them, and concludes."""
 
 import sys
 from collections import defaultdict
@@ -14,14 +14,17 @@ from typing import Any
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import DictConfig, OmegaConf
 
 from crax.cli.closing import conclude
+from crax.cli.errors import plain_errors
 from crax.cli.launch import Task, launch, launcher_kind
 from crax.config.checks import MAX_SEEDS, check_seeds
+from crax.config.compose import without
 from crax.config.job import make_job
-from crax.errors import CraxError, MeaninglessCombination, require
-from crax.execution.runner import Outcome, announce, choose_device, run_job
+from crax.errors import MeaninglessCombination, require
+from crax.execution.announce import announce
+from crax.execution.runner import Outcome, choose_device, run_job, run_single
 from crax.storage.job import Job
 
 MAX_JOBS, MAX_RUNS = 1000, 100_000  # Slurm's arrays hold 1,001 jobs by default
@@ -31,8 +34,15 @@ TOO_LARGE = (
 _IN_TITLE = ("env", "representation", "aux_topology", "+method", "+ablation", "+alternative")
 
 
-def sweep(sweeper: Any, arguments: list[str]) -> list[Outcome]:
-    shares = list(islice(_shares(_conditions(sweeper, arguments)), MAX_JOBS + 1))
+def single(cfg: DictConfig) -> None:
+    """Without -m: one job, on this machine."""
+    with plain_errors("crax"):  # here too, or Hydra would print a line of its own first
+        require(launcher_kind(HydraConfig.get()) == "Basic", "only a sweep uses a launcher. Add -m")
+        conclude([run_single(make_job(cfg))])
+
+
+def sweep(sweeper: Any, arguments: list[str]) -> None:
+    shares = list(islice(_shares(sweeper, arguments), MAX_JOBS + 1))
     jobs = [job for job, _ in shares]
     require(bool(jobs), "no job of this sweep means anything")
     require(len(jobs) <= MAX_JOBS and sum(len(job.seeds) for job in jobs) <= MAX_RUNS, TOO_LARGE)
@@ -47,32 +57,14 @@ def sweep(sweeper: Any, arguments: list[str]) -> list[Outcome]:
         else:
             outcomes.append(run_job(job))  # with nothing to train, it need not wait in a queue
     outcomes += launch(sweeper.hydra_context, unfinished) if unfinished else []
-    _conclude_each_study(outcomes)
-    return outcomes
-
-
-def _conclude_each_study(outcomes: list[Outcome]) -> None:
-    """A sweep may fill several folders, even with the same settings."""
-    studies: defaultdict[Path, list[Outcome]] = defaultdict(list)
-    for outcome in outcomes:
-        studies[outcome.job.output.resolve()].append(outcome)
-    failures = []
-    for study in studies.values():
-        try:
-            conclude(study)
-        except CraxError as failure:
-            failures.append(str(failure))
-    require(not failures, "\n".join(failures))
+    conclude(outcomes)
 
 
 def combinations(sweeper: Any, arguments: list[str]) -> Iterator[tuple[DictConfig, list[str], list[str]]]:
-    """For each combination: its config with all seeds, its overrides, and those that its title must name."""
-    for config, overrides, details in _composed(sweeper, arguments):
-        yield _without_hydra(config), overrides, details
+    """For each combination: its config with all seeds, its overrides, and those that its title must name.
 
-
-def _composed(sweeper: Any, arguments: list[str]) -> Iterator[tuple[DictConfig, list[str], list[str]]]:
-    """The same with the `hydra` node, which is also what `${hydra:...}` reads until the next."""
+    `${hydra:...}` reads that config until the next one is given.
+    """
     loader = sweeper.hydra_context.config_loader
     overrides = OverridesParser.create(config_loader=loader).parse_overrides(arguments)
     seeds = [_gather(override) for override in overrides if override.key_or_group == "seed"][-1:]
@@ -98,21 +90,6 @@ def meaningful() -> Iterator[None]:
         print(f"crax: skipping a job: {reason}", file=sys.stderr)
 
 
-def _without_hydra(config: DictConfig) -> DictConfig:
-    cfg = deepcopy(config)
-    with open_dict(cfg):
-        del cfg["hydra"]
-    return cfg
-
-
-def _conditions(sweeper: Any, arguments: list[str]) -> Iterator[Task]:
-    for config, _, details in _composed(sweeper, arguments):
-        if config.device == "auto" and _asks_for_gpus(config.hydra.launcher):
-            config.device = "cuda"
-        with meaningful():
-            yield replace(make_job(_without_hydra(config)), details=details), config
-
-
 def _asks_for_gpus(launcher: DictConfig) -> bool:
     """In any of Slurm's ways, such as gpus_per_node=1 or gres=gpu:a100:1."""
     parts = launcher, launcher.get("additional_parameters", {})
@@ -134,17 +111,22 @@ def _own_config(job: Job, condition: DictConfig, number: int) -> DictConfig:
     return config
 
 
-def _shares(conditions: Iterator[Task]) -> Iterator[Task]:
+def _shares(sweeper: Any, arguments: list[str]) -> Iterator[Task]:
     """Jobs of the asked size. A run comes once, though the sweep may vary a key that it does not use."""
-    seen: defaultdict[Path, set[int]] = defaultdict(set)
-    for job, config in conditions:
-        seeds = sorted(set(job.seeds) - seen[job.folder.resolve()])
-        seen[job.folder.resolve()].update(seeds)
-        size = job.config["seeds_per_job"] or len(job.seeds)
-        for share in (seeds[n : n + size] for n in range(0, len(seeds), size)):
-            span = f"seed {share[0]}" if len(share) == 1 else f"seeds {share[0]} to {share[-1]}"
-            details = job.details if share == job.seeds else [*job.details, span]
-            yield replace(job, seeds=share, details=details), config
+    seen: defaultdict[tuple[Path, str], set[int]] = defaultdict(set)
+    for config, _, swept in combinations(sweeper, arguments):
+        if config.device == "auto" and _asks_for_gpus(config.hydra.launcher):
+            config.device = "cuda"
+        with meaningful():
+            job = make_job(without(config, "hydra"))
+            taken = seen[job.output.resolve(), job.key]
+            seeds = sorted(set(job.seeds) - taken)
+            taken.update(seeds)
+            size = job.config["seeds_per_job"] or len(job.seeds)
+            for share in (seeds[n : n + size] for n in range(0, len(seeds), size)):
+                span = f"seed {share[0]}" if len(share) == 1 else f"seeds {share[0]} to {share[-1]}"
+                details = swept if share == job.seeds else [*swept, span]
+                yield replace(job, seeds=share, details=details), config
 
 
 def _gather(override: Override) -> str:

@@ -30,7 +30,7 @@ def _start(command: str, config: str) -> None:
             import hydra
 
             from crax.cli.help import help_text
-            from crax.cli.single import single
+            from crax.cli.sweep import single
             from crax.config.compose import CONF, own_conf, use_own_folder
             from crax.config.mistakes import check_flags, check_overrides
         check_overrides(sys.argv[1:])

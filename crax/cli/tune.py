@@ -1,5 +1,6 @@
 """crax-tune: the same search for every job of a sweep."""
 
+import re
 import shlex
 import sys
 from typing import Any
@@ -15,8 +16,6 @@ from crax.report.tables import csv
 from crax.tuning.search import Search
 from crax.tuning.table import add_trials, stored_trials
 
-_NOT_REPEATED = (*OPERATIONAL, "search", "hydra")
-
 
 def tune(sweeper: Any, arguments: list[str]) -> None:
     require(launcher_kind(sweeper.config.hydra) == "Basic", "a search runs on one machine, with no launcher")
@@ -26,33 +25,25 @@ def tune(sweeper: Any, arguments: list[str]) -> None:
         runs += cfg.search.trials * len(cfg.seed)
         require(runs <= MAX_RUNS, TOO_LARGE)
         keys = [text.partition("=")[0].lstrip("+") for text in overrides]
-        own = [text for key, text in zip(keys, overrides, strict=True) if _repeated(key)]
+        operational = [key for key in keys if re.split("[./]", key)[0] in (*OPERATIONAL, "search", "hydra")]
+        own = [text for key, text in zip(keys, overrides, strict=True) if key not in operational]
         with meaningful():
             searches.append((Search.plan(cfg, keys, details), own))
     require(bool(searches), "no job of this sweep means anything")
     unknown = set.intersection(*(search.unknown for search, _ in searches))
     require(not unknown, f"search.space names {', '.join(sorted(unknown))}, which is no number to search")
 
-    tables, path = [], searches[0][0].trials[0].output / "trials.csv"
+    tables, lost, path = [], [], searches[0][0].trials[0].output / "trials.csv"
     stored_trials(path)  # refuses a damaged table before any training
     for search, own in searches:
         settings = ([f"{key}={value}" for key, value in point.items()] for point in search.points)
         commands = [shlex.join(["crax", *own, *more, *folders]) for more in settings]
         tables.append(search.run().assign(command=commands))
         add_trials(path, csv(tables[-1]))
+        if not tables[-1]["chosen"].any():
+            lost.append(search.trials[0].title)
 
     table = pd.concat(tables)
     print("\nThe chosen settings. Report them on other seeds than the search's:")
-    print(*table.loc[table["chosen"], "command"], f"\nEvery trial is in {path}", sep="\n")
-    sys.stdout.flush()
-    lost = [
-        search.trials[0].title
-        for (search, _), own in zip(searches, tables, strict=True)
-        if not any(own["chosen"])
-    ]
+    print(*table.loc[table["chosen"], "command"], f"\nEvery trial is in {path}", sep="\n", flush=True)
     require(not lost, f"no trial had a score and stayed finite in all seeds: {', '.join(lost)}")
-
-
-def _repeated(key: str) -> bool:
-    """Whether an override belongs in the command that trains a chosen trial."""
-    return key.partition(".")[0].partition("/")[0] not in _NOT_REPEATED

@@ -1,15 +1,15 @@
 """Finds conf/ and the user's own, and composes them with overrides."""
 
-import argparse
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 
 import hydra
+from hydra._internal.utils import get_args_parser
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 
 from crax.config import schema, yaml_files
 
@@ -29,21 +29,23 @@ OmegaConf.register_new_resolver("by_memory", _by_memory)
 
 
 def compose(overrides: Sequence[str], name: str = "config", with_hydra: bool = False) -> DictConfig:
-    with _own_hydra():
-        own = [f"hydra.searchpath=[{quoted(f'file://{folder}')}]" for folder in own_conf()]
-        return hydra.compose(name, [*own, *overrides], return_hydra_config=with_hydra)
-
-
-@contextmanager
-def _own_hydra() -> Iterator[None]:
-    """Hydra allows one instance, and the caller may be a Hydra program itself."""
-    outer = GlobalHydra.instance().hydra
+    own = [f"hydra.searchpath=[{quoted(f'file://{folder}')}]" for folder in own_conf()]
+    outer = GlobalHydra.instance().hydra  # Hydra allows one, and the caller may be a Hydra program itself
     GlobalHydra.instance().clear()
     try:
         with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-            yield
+            return hydra.compose(name, [*own, *overrides], return_hydra_config=with_hydra)
     finally:
         GlobalHydra.instance().hydra = outer
+
+
+def without(config: DictConfig, *keys: str) -> DictConfig:
+    """A copy that keeps its schema, which OmegaConf's masked_copy would drop."""
+    copy = deepcopy(config)
+    with open_dict(copy):
+        for key in keys:
+            del copy[key]
+    return copy
 
 
 def quoted(text: str) -> str:
@@ -59,10 +61,8 @@ def own_conf() -> list[Path]:
 
 def given_conf(arguments: Sequence[str]) -> list[Path]:
     """The folder that Hydra's --config-dir names, if any."""
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    parser.add_argument("--config-dir", "-cd", type=Path)
-    parser.add_argument("-c")  # or it would be taken for the start of -cd
-    return list(filter(None, [parser.parse_known_args(arguments)[0].config_dir]))
+    folder = get_args_parser().parse_known_args(arguments)[0].config_dir
+    return [Path(folder)] if folder else []
 
 
 def use_own_folder() -> None:

@@ -29,7 +29,7 @@ def announce(job: Job, tuning: bool = False) -> None:
     labels: Record = {"env": job.env, "method": job.method}
     labels |= {} if job.accepted else {"modules": job.modules}  # other code may have made the same tables
     stored = list(map(Run, job.folder.glob("seed_*.json")))
-    if any(_differs(run, labels) for run in stored[:1] + stored[-1:]):
+    if any(not labels.items() <= run.stored().items() for run in stored[:1] + stored[-1:]):
         for run in stored:
             _amend(run, labels)
     for seed in job.seeds:
@@ -50,20 +50,16 @@ def _needs_record(run: Run) -> bool:
 def _start(run: Run, job: Job, seed: int) -> None:
     with suppress(filelock.Timeout), run.lock().acquire(blocking=False):
         if _needs_record(run):
-            if finished := run.status() == FINISHED:
+            if old := run.stored():
                 print(f"crax: {run.agent_fault()}, so that seed is trained again", file=sys.stderr)
-            run.write(new_record(job, seed, finished and run.read()["tuning"]))
-
-
-def _differs(run: Run, fields: Record) -> bool:
-    return bool(run.status()) and not fields.items() <= run.read().items()
+            run.write(new_record(job, seed, old.get("tuning", False)))
 
 
 def _amend(run: Run, fields: Record) -> None:
     """Changes fields that determine no number, unless the run is being trained."""
     with suppress(filelock.Timeout), run.lock().acquire(blocking=False):
-        if _differs(run, fields):
-            run.write(run.read() | fields)
+        if (record := run.stored()) and not fields.items() <= record.items():
+            run.write(record | fields)
 
 
 def _copy_model(job: Job, copy: Path) -> None:

@@ -33,7 +33,7 @@ Inbox = queue.SimpleQueue[tuple[int, Message | None]]  # None ends the n-th work
 
 
 def train(
-    job: Job, seeds: Sequence[int], device: str, workers: int, log: Path, show: Callable[[Message], None]
+    job: Job, seeds: Sequence[int], device: str, workers: int, show: Callable[[Message], None]
 ) -> list[str]:
     """Trains the seeds, and returns what went wrong. At a signal, saves and raises Interrupted."""
     inbox: Inbox = queue.SimpleQueue()
@@ -54,7 +54,7 @@ def train(
         try:
             with signals.blocked():
                 for n in range(workers):
-                    processes.append(_start(log))
+                    processes.append(_start(job.log))
                     threading.Thread(target=_listen, args=(processes[n], n, inbox), daemon=True).start()
             for process, share in zip(processes, split_evenly(seeds, workers), strict=True):
                 _send(process, (replace(job, seeds=share), device, sys.path))

@@ -13,7 +13,7 @@ from crax.execution.announce import announce
 from crax.execution.progress import Progress
 from crax.storage.job import Job
 from crax.storage.other_code import other_code
-from crax.storage.store import FAILED, UNFINISHED
+from crax.storage.store import FAILED
 from crax.system import signals
 from crax.tracking.launch import following
 
@@ -21,6 +21,11 @@ from crax.tracking.launch import following
 class Outcome(NamedTuple):
     job: Job
     errors: list[str]
+
+    @property
+    def failure(self) -> str:
+        log = f"\n    log: {self.job.log}" if self.job.log.exists() else ""
+        return f"{self.job.title}: {'; '.join(self.errors)}{log}"
 
 
 def run_single(job: Job) -> Outcome:
@@ -41,8 +46,6 @@ def run_job(job: Job, at_once: int = 1) -> Outcome:
         records = [job.run(seed).read() for seed in job.seeds]
     except (CraxError, OSError) as error:
         return Outcome(job, [str(error)])
-    if not errors and any(record["status"] == UNFINISHED for record in records):
-        errors = ["a worker was stopped before it finished"]
     errors += [f"seed {record['seed']} {record['error']}" for record in records if record["status"] == FAILED]
     return Outcome(job, errors)
 
@@ -66,11 +69,8 @@ def usable_cores() -> int:
 
 def _resume(job: Job, at_once: int) -> list[str]:
     seeds = job.pending()
-    if len(seeds) < len(job.seeds):
-        print(
-            f"{job.title}: {len(job.seeds) - len(seeds)} of {len(job.seeds)} runs have already ended",
-            file=sys.stderr,
-        )
+    if ended := len(job.seeds) - len(seeds):
+        print(f"{job.title}: {ended} of {len(job.seeds)} runs have already ended", file=sys.stderr)
     for sentence in other_code(job) if seeds else ():
         print(f"{job.title}: {sentence}", file=sys.stderr)
     if saved := sum(job.run(seed).checkpoint.exists() for seed in seeds):
@@ -87,4 +87,5 @@ def train(job: Job, seeds: list[int], at_once: int = 1) -> list[str]:
     workers = min(len(seeds), job.config["workers"] or (1 if device == "cuda" else cores))
     terminal = at_once == 1 and sys.stderr.isatty()
     with closing(Progress(job.title, seeds, job.goal, terminal)) as progress:
-        return pool.train(job, seeds, device, workers, job.log, progress.show)
+        errors = pool.train(job, seeds, device, workers, progress.show)
+    return errors or ["a worker was stopped before it finished"] * any(map(job.awaits, seeds))

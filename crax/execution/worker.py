@@ -24,6 +24,7 @@ from crax.execution.cohort import Cohort
 from crax.execution.pool import GRACE_SECONDS
 from crax.storage.job import Job, split_evenly
 from crax.storage.store import FAILED, Arrays, Damaged, load_arrays
+from crax.system.signals import watch_parent
 
 # The most seeds, and bytes, to train at once. On a CPU, more seeds are no faster.
 MAX_COHORT = {"cpu": (40, 0.8e9), "cuda": (500, 4e9)}
@@ -61,11 +62,12 @@ class Worker:
         return False
 
     def _train_locked(self, seeds: Sequence[int]) -> None:
-        """Those that lag are trained up to the next ones' update, and go on with them from there."""
+        """Checkpoints may differ in age. The seeds furthest behind catch up with the next, and join them."""
         while not self.stop.is_set():
             pending = list(filter(self.job.awaits, seeds))
-            failed = [seed for seed in seeds if self.job.run(seed).status() == FAILED]
-            self.send(failed=failed, seeds=sorted({*seeds} - {*pending, *failed}), steps=self.job.goal)
+            ended = {*seeds} - {*pending}
+            failed = {seed for seed in ended if self.job.run(seed).status() == FAILED}
+            self.send(failed=sorted(failed), seeds=sorted(ended - failed), steps=self.job.goal)
             if not pending:
                 return
             self._advance(*self._laggards(pending))
@@ -100,28 +102,21 @@ class Worker:
             self.warm = True
         self.send(seeds=cohort.seeds, steps=cohort.steps)
         checkpoint_seconds = self.job.config["checkpoint_seconds"]
-        chores = [
-            _Every(PROGRESS_SECONDS, report),
-            _Every(checkpoint_seconds, cohort.save_checkpoints),
-            _Every(min(RECORD_SECONDS, checkpoint_seconds), cohort.save_records),
-        ]
+        intervals = {
+            report: PROGRESS_SECONDS,
+            cohort.save_checkpoints: checkpoint_seconds,
+            cohort.save_records: min(RECORD_SECONDS, checkpoint_seconds),
+        }
+        last = dict.fromkeys(intervals, time.monotonic())
         while not (cohort.arrived or cohort.updates == until or self.stop.is_set()):
-            for chore in chores:
-                chore.poll()
+            for action, seconds in intervals.items():
+                if time.monotonic() - last[action] >= seconds:
+                    action()
+                    last[action] = time.monotonic()
             cohort.update()
         if cohort.updates:
-            for chore in chores:
-                chore.action()
-
-
-class _Every:
-    def __init__(self, seconds: float, action: Callable[[], None]) -> None:
-        self.seconds, self.action, self.last = seconds, action, time.monotonic()
-
-    def poll(self) -> None:
-        if time.monotonic() - self.last >= self.seconds:
-            self.action()
-            self.last = time.monotonic()
+            for action in intervals:
+                action()
 
 
 def main() -> int:
@@ -138,14 +133,8 @@ def main() -> int:
         except BrokenPipeError:
             stop.set()
 
-    def stop_when_input_closes() -> None:
-        os.read(0, 1)
-        stop.set()
-        time.sleep(2 * GRACE_SECONDS)
-        os._exit(1)  # it hangs, and the pool is no longer there to kill it
-
     job, device, sys.path[:] = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=stop_when_input_closes, daemon=True).start()
+    watch_parent(stop, 2 * GRACE_SECONDS)
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # the moments of unused weights decay into them, and they are slow
     try:

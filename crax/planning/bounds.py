@@ -63,7 +63,7 @@ def _bounds(model: POMDP, horizon: int | None, gap: float, time_limit: float) ->
     return lower, upper
 
 
-def _search(model: POMDP, discount: float, cuts: set[int], gap: float, time_limit: float) -> cache.Entries:
+def _search(model: POMDP, discount: float, cuts: set[int], gap: float, time_limit: float) -> cache.ByHorizon:
     started = monotonic()
     blocks = Blocks(model, started + max(time_limit / 4, 1))
     from crax.planning.solver import Solver  # imports Numba, which a cache hit must not pay for
@@ -72,11 +72,11 @@ def _search(model: POMDP, discount: float, cuts: set[int], gap: float, time_limi
     solver = Solver(blocks, discount, max(started + SEARCH_SHARE * time_limit, monotonic() + time_limit / 2))
     solver.tighten(gap)
 
-    def entry(lower: float, upper: float, steps: float) -> cache.Entry:
+    def entry(lower: float, upper: float, steps: float) -> cache.Bounds:
         slack = ROUNDING * float(abs(blocks.reward).max()) * steps
-        return cache.Entry(lower - slack, upper + slack, time_limit, min(solver.gap(), MAX_GAP))
+        return cache.Bounds(lower - slack, upper + slack, time_limit, min(solver.gap(), MAX_GAP))
 
-    found: cache.Entries = {cut: entry(*solver.cut_bounds(model.discount, cut), cut) for cut in cuts}
+    found: cache.ByHorizon = {cut: entry(*solver.cut_bounds(model.discount, cut), cut) for cut in cuts}
     if discount == model.discount:
         found[None] = entry(*solver.bounds(), 1 / (1 - discount))
     return found

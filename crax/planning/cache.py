@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,52 +18,46 @@ from crax.system.files import replacing
 VERSION = 1
 
 
-class Entry(NamedTuple):
-    """Bounds, and the effort behind them."""
+class Bounds(NamedTuple):
+    """On the best return, with the effort that went into them."""
 
     lower: float
     upper: float
     time_limit: float
     gap: float  # the solver's, when it stopped
 
-    def merged(self, old: "Entry") -> "Entry":
+    def merged(self, old: "Bounds") -> "Bounds":
         lower, upper = max(self.lower, old.lower), min(self.upper, old.upper)
         if lower > upper:  # valid bounds overlap, so the old ones were damaged
             return self
-        return Entry(lower, upper, max(self.time_limit, old.time_limit), min(self.gap, old.gap))
+        return Bounds(lower, upper, max(self.time_limit, old.time_limit), min(self.gap, old.gap))
 
 
-Entries = dict[int | None, Entry]  # by horizon; None is the infinite one
+ByHorizon = dict[int | None, Bounds]  # None is the infinite horizon
 
 
 def cache_file(model: POMDP) -> Path:
+    """Unlike `model.digest`, its name depends on every digit, as bounds do."""
     sizes = model.n_states, model.n_actions, model.n_observations, float(model.discount)
     digest = hashlib.sha256(repr(sizes).encode())
-    for table in (
-        model.start,
-        model.terminal,
-        model.offsets,
-        model.successor,
-        model.observation,
-        model.reward,
-        model.probability,
-    ):
-        digest.update(np.ascontiguousarray(table, "<f8").data)
+    for field in fields(model):
+        if isinstance(table := getattr(model, field.name), np.ndarray):
+            digest.update(np.ascontiguousarray(table, "<f8").data)
     return Path(user_cache_dir("crax")) / "bounds" / f"{digest.hexdigest()[:32]}.json"
 
 
-def load(file: Path) -> Entries:
+def load(file: Path) -> ByHorizon:
     with suppress(OSError, ValueError, TypeError, KeyError, OverflowError, RecursionError):
         stored = json.loads(file.read_bytes())
         entries = {
-            row["horizon"]: Entry(*(float(row[key]) for key in Entry._fields)) for row in stored["bounds"]
+            row["horizon"]: Bounds(*(float(row[key]) for key in Bounds._fields)) for row in stored["bounds"]
         }
         if stored["version"] == VERSION and all(map(_is_sound, entries, entries.values())):
             return entries
     return {}
 
 
-def store(file: Path, found: Entries) -> Entries:
+def store(file: Path, found: ByHorizon) -> ByHorizon:
     """Merges new bounds into the file. Returns all that is known, whether or not it could be written."""
     entries = load(file)
     entries |= {horizon: entry.merged(entries.get(horizon, entry)) for horizon, entry in found.items()}
@@ -74,6 +69,6 @@ def store(file: Path, found: Entries) -> Entries:
     return entries
 
 
-def _is_sound(horizon: object, entry: Entry) -> bool:
+def _is_sound(horizon: object, entry: Bounds) -> bool:
     known_horizon = horizon is None or (isinstance(horizon, int) and horizon > 0)
     return known_horizon and all(map(math.isfinite, entry)) and entry.lower <= entry.upper

@@ -4,10 +4,13 @@ import ast
 import importlib.util
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from importlib.machinery import PathFinder
+from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 from crax import HOMES
 from crax.errors import CraxError, require
@@ -24,6 +27,7 @@ _INSTALLED = re.compile(r"/(?:site|dist)-packages/([^/]+)")
 def modules_of(names: Iterable[str]) -> Modules:
     """The modules that these dotted names lie in, and all that they import, except from other libraries."""
     found: Modules = {}
+    locate = cache(_locate)  # for this call only, as files may come and go
     waiting = [module for name in names for module in _modules_along(name)]
     while waiting:
         name, file = waiting.pop(0)
@@ -32,8 +36,8 @@ def modules_of(names: Iterable[str]) -> Modules:
             waiting += [
                 (module, path)
                 for imported in imports
-                for module, path in _modules_along(imported)
-                if is_crax(module) or _library(path) in (None, _library(file))
+                for module, path in _modules_along(imported, locate)
+                if module not in found and (is_crax(module) or _library(path) in (None, _library(file)))
             ]
     return found
 
@@ -103,22 +107,26 @@ def _imported(node: ast.AST, package: str) -> Iterator[str]:
         yield f"crax.{node.attr}"
 
 
-def _modules_along(name: str) -> Iterator[tuple[str, Path]]:
+def _locate(module: str, folders: tuple[str, ...] | None) -> tuple[Path | None, tuple[str, ...]]:
+    """A module's file, and the folders of its submodules. `folders` are its parent's, if it has one."""
+    if folders is not None:
+        stems = [Path(folder, module.rpartition(".")[2]) for folder in folders]
+        files = (file for stem in stems for file in (stem / "__init__.py", Path(f"{stem}.py")))
+        return next(filter(Path.is_file, files), None), tuple(map(str, stems))
+    with suppress(ValueError):  # no name, or a module with no file
+        if top := importlib.util.find_spec(module) or PathFinder.find_spec(module, [str(Path.cwd())]):
+            file = Path(top.origin) if top.origin and top.has_location else None
+            return file, tuple(top.submodule_search_locations or ())
+    return None, ()
+
+
+def _modules_along(name: str, locate: Callable[..., Any] = _locate) -> Iterator[tuple[str, Path]]:
     """The modules that importing a dotted name would run, and their files."""
-    module, *parts = name.replace(":", ".").split(".")
-    try:
-        top = importlib.util.find_spec(module) or PathFinder.find_spec(module, [str(Path.cwd())])
-    except ValueError:  # no name, or a module with no file
-        return
-    if top and top.origin and top.has_location:
-        yield module, Path(top.origin)
-    folders = list(map(Path, (top and top.submodule_search_locations) or ()))
-    for part in parts:
-        module = f"{module}.{part}"
-        files = (folder / file for folder in folders for file in (f"{part}/__init__.py", f"{part}.py"))
-        if file := next(filter(Path.is_file, files), None):
+    folders = None
+    for module in accumulate(name.replace(":", ".").split("."), "{}.{}".format):
+        file, folders = locate(module, folders)
+        if file:
             yield module, file
-        folders = [folder / part for folder in folders]
 
 
 def _library(file: Path) -> str | None:

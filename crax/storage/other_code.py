@@ -44,8 +44,8 @@ def _alike(job: Job, pattern: str) -> Iterator[tuple[Path, Record]]:
     """A record from each folder whose runs have the job's settings, and its model if it has one."""
     model = job.settings["env"].get("model")
     for folder in sorted((job.output / "runs").glob(pattern)):
-        if run := next(filter(Run.status, map(Run, folder.glob("seed_*.json"))), None):
-            settings = (record := run.read())["settings"]
+        if record := next(filter(None, (Run(path).stored() for path in folder.glob("seed_*.json"))), None):
+            settings = record["settings"]
             same_model = settings["env"].get("model", model) == model
             if same_model and without_digests(settings) == without_digests(job.settings):
                 yield folder, record

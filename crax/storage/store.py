@@ -74,12 +74,15 @@ class Run:
             raise Damaged(f"{self.path} is damaged. Run its command again to train it anew") from error
         return record
 
-    def status(self) -> str | None:
-        """None where there is no usable record."""
+    def stored(self) -> dict[str, Any]:
+        """The record, or an empty one if it is missing or damaged."""
         try:
-            return self.read()["status"]
+            return self.read()
         except (FileNotFoundError, Damaged):
-            return None
+            return {}
+
+    def status(self) -> str | None:
+        return self.stored().get("status")
 
     def ended(self) -> bool:
         return self.status() in (FINISHED, FAILED)

@@ -12,7 +12,7 @@ from tempfile import TemporaryFile
 from filelock import BaseFileLock, FileLock, LeaseCompromise, SoftFileLease
 
 LEASE_SECONDS = 60
-_RENEWALS = 12  # in that time
+_RENEWALS = 12  # of a lease within LEASE_SECONDS
 
 
 def lock(path: Path) -> BaseFileLock:
@@ -24,7 +24,7 @@ def lock(path: Path) -> BaseFileLock:
         f"{path}.lease",
         lease_duration=LEASE_SECONDS,
         heartbeat_interval=LEASE_SECONDS / _RENEWALS,
-        on_compromise=_give_way,
+        on_compromise=_exit_on_loss,
         thread_local=False,
     )
 
@@ -51,7 +51,7 @@ class _Lease(SoftFileLease):
         return time.time() - marker.st_mtime
 
 
-def _give_way(loss: LeaseCompromise) -> None:
+def _exit_on_loss(loss: LeaseCompromise) -> None:
     """After a long suspension, say. Saving would overwrite the work of the lock's new holder."""
     print(f"crax: stopping, as this process has lost its lock {loss.lock_file}", file=sys.stderr, flush=True)
     os._exit(1)

@@ -1,14 +1,16 @@
 """The signals that stop training."""
 
+import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from crax.errors import Interrupted
 
-# The most telling first. A scheduler sends a user signal before it takes a node away.
+# If several arrive, the first in this order is reported. Slurm sends SIGUSR2 before it takes a node away.
 STOPPING = (signal.SIGUSR2, signal.SIGUSR1, signal.SIGINT, signal.SIGTERM)
 
 
@@ -40,6 +42,19 @@ def blocked() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, previous)
+
+
+def watch_parent(stop: threading.Event, grace_seconds: float) -> None:
+    """Sets `stop` when the parent writes to our input, closes it or dies."""
+
+    def watch() -> None:
+        while os.read(0, 1):
+            stop.set()
+        stop.set()
+        time.sleep(grace_seconds)
+        os._exit(1)  # this process hangs, and nobody may be left to kill it
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def raise_at_once() -> None:

@@ -14,7 +14,7 @@ import wandb
 from crax.errors import CraxError
 from crax.storage.store import FAILED, FINISHED, UNFINISHED
 from crax.tracking.destination import AUTO, OFFLINE, ONLINE, Destination
-from crax.tracking.entry import Entry
+from crax.tracking.run_data import RunData
 from crax.tracking.run_folder import Receipt, RunFolder
 
 TIMEOUT_SECONDS = 30
@@ -83,24 +83,24 @@ def room_for_runs() -> int:
 class Upload:
     """An open W&B run. Online, the client drops the steps that the server has. Offline, it starts anew."""
 
-    def __init__(self, folder: RunFolder, entry: Entry, destination: Destination) -> None:
-        self.folder, self.entry, self.destination, self.points = folder, entry, destination, 0
+    def __init__(self, folder: RunFolder, data: RunData, destination: Destination) -> None:
+        self.folder, self.data, self.destination, self.points = folder, data, destination, 0
         self.online, receipt = destination.mode == ONLINE, folder.receipt()
-        self.deletions = receipt.deletions if receipt and receipt.names(entry, destination) else 0
+        self.deletions = receipt.deletions if receipt and receipt.is_for(data, destination) else 0
         folder.clear_staging()
         folder.staging.mkdir(parents=True)  # where wandb cannot, it writes to /tmp instead of failing
         self.run = self._open()
 
-    def extend(self, entry: Entry) -> None:
-        self.entry = entry
-        for step, row in list(entry.rows.items())[self.points :]:
+    def extend(self, data: RunData) -> None:
+        self.data = data
+        for step, row in list(data.rows.items())[self.points :]:
             self.run.log({key: self._portable(key, step, row[key]) for key in row}, step=step, commit=True)
             self.points += 1
 
     def finish(self) -> None:
-        entry, url = self.entry, self.run.project_url if self.online else None
-        self.run.summary.update({"status": entry.status, "error": entry.error})
-        self.run.finish(_EXIT_CODES[entry.status])
+        data, url = self.data, self.run.project_url if self.online else None
+        self.run.summary.update({"status": data.status, "error": data.error})
+        self.run.finish(_EXIT_CODES[data.status])
         # After a refusal the client drops the data and still finishes without an exception.
         if "filestream: fatal error" in Path(self.run.settings.log_internal).read_text():
             raise CraxError("the server refused the run's data")
@@ -108,7 +108,7 @@ class Upload:
         staged = Path(self.run.settings.sync_dir)
         shutil.rmtree(staged if self.online else staged / "logs", ignore_errors=True)
         staged.mkdir(exist_ok=True)
-        receipt = Receipt(entry.id, entry.status, self.points, *self.destination, url, self.deletions)
+        receipt = Receipt(data.id, data.status, self.points, *self.destination, url, self.deletions)
         self.folder.fill(staged, receipt)
 
     def _open(self) -> wandb.Run:
@@ -123,18 +123,18 @@ class Upload:
         return self._init()
 
     def _init(self) -> wandb.Run:
-        entry = self.entry
+        data = self.data
         return wandb.init(
             mode="online" if self.online else "offline",
             project=self.destination.project,
             entity=self.destination.entity,
             dir=self.folder.staging.absolute(),
-            id=f"{entry.id[-60:]}-{self.deletions}" if self.deletions else entry.id,
-            name=entry.name,
-            group=entry.group,
-            job_type=entry.job_type,
-            tags=entry.tags,
-            config=entry.config,
+            id=f"{data.id[-60:]}-{self.deletions}" if self.deletions else data.id,
+            name=data.name,
+            group=data.group,
+            job_type=data.job_type,
+            tags=data.tags,
+            config=data.config,
             resume="allow" if self.online else None,
             reinit="create_new",
             settings=wandb.Settings(stop_fn=lambda: None),  # the UI's stop button would end every run

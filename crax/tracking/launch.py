@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from crax.storage.job import Job
 from crax.storage.store import Run
 from crax.tracking.destination import DISABLED, Destination, requested
-from crax.tracking.run_folder import LOG, read_seed, wandb_folder
+from crax.tracking.run_folder import LOG, RunFolder, read_seed, wandb_folder
 
 WAIT_SECONDS, WAIT_SECONDS_A_RUN = 30, 0.25
 INTERRUPTED_SECONDS = 5
@@ -31,10 +31,7 @@ def following(job: Job) -> Iterator[None]:
 
 
 def _pending(run: Run, destination: Destination) -> bool:
-    if not run.ended():
-        return True
-    folder, entry = read_seed(run)
-    return folder.lacks(entry, destination)
+    return not run.ended() or RunFolder.lacks(*read_seed(run), destination)
 
 
 def _start(runs: list[Run], destination: Destination) -> subprocess.Popen[bytes] | None:

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,13 +9,12 @@ from tempfile import TemporaryDirectory
 from crax.errors import require
 from crax.report import write_report
 from crax.storage.store import find_runs
-from crax.system.fingerprint import digest
 from crax.tracking.client import connect
 from crax.tracking.destination import DISABLED, ONLINE, requested
-from crax.tracking.overview import overview_entry
+from crax.tracking.overview import overview_data
 from crax.tracking.run_folder import RunFolder, Source, read_seed, wandb_folder
 from crax.tracking.status import upload_status
-from crax.tracking.view import View
+from crax.tracking.uploader import Uploader
 
 
 def publish(folders: Sequence[Path], options: dict[str, str]) -> None:
@@ -28,13 +26,12 @@ def publish(folders: Sequence[Path], options: dict[str, str]) -> None:
     with TemporaryDirectory() as scratch, connect(asked) as destination:
         require(asked.mode != ONLINE or destination.mode == ONLINE, "found no W&B key. Run: wandb login")
         title = ", ".join(folder.resolve().name for folder in folders)
-        overview = overview_entry(write_report(folders, Path(scratch)), title)
-        # Equal numbers from other trainings, such as a teammate's, make another report.
-        contents = " ".join([overview.id, *sorted(run.read()["id"] for run in runs)])
-        overview = replace(overview, id=f"report_{digest(contents.encode())}")
+        trainings = [run.read()["id"] for run in runs]
+        overview = overview_data(write_report(folders, Path(scratch)), title, trainings)
         sources.append(lambda: (RunFolder(wandb_folder(runs[0]), "report"), overview))
-        view = View(sources, destination, partial(print, "crax-publish:", file=sys.stderr), resend=True)
-        view.close()
+        report = partial(print, "crax-publish:", file=sys.stderr)
+        uploader = Uploader(sources, destination, report, resend=True)
+        uploader.close()
     for sentence in upload_status((*source(), asked) for source in sources):
         print(sentence)
-    require(not view.errors, "not every run was published")
+    require(not uploader.errors, "not every run was published")

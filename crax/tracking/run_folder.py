@@ -17,7 +17,7 @@ from filelock import BaseFileLock
 from crax.storage.store import UNFINISHED, Run
 from crax.system.locks import lock
 from crax.tracking.destination import OFFLINE, ONLINE, Destination
-from crax.tracking.entry import Entry, seed_entry
+from crax.tracking.run_data import RunData, seed_data
 
 LOG = "crax.log"
 PRIVATE = ".crax"
@@ -26,6 +26,8 @@ _PREFIXES = {ONLINE: "run-", OFFLINE: "offline-run-"}  # by which `wandb sync` t
 
 
 class Receipt(NamedTuple):
+    """What was last sent to W&B, and where to."""
+
     id: str
     status: str
     points: int
@@ -35,15 +37,15 @@ class Receipt(NamedTuple):
     url: str | None  # of the project
     deletions: int = 0  # of this run in W&B, each of which has used up an id
 
-    def names(self, entry: Entry, destination: Destination) -> bool:
-        return (self.id, self.project, self.entity) == (entry.id, destination.project, destination.entity)
+    def is_for(self, data: RunData, destination: Destination) -> bool:
+        return (self.id, self.project, self.entity) == (data.id, destination.project, destination.entity)
 
-    def covers(self, entry: Entry, destination: Destination) -> bool:
+    def covers(self, data: RunData, destination: Destination) -> bool:
         return (
-            self.names(entry, destination)
+            self.is_for(data, destination)
             and (self.mode == ONLINE or destination.mode != ONLINE)
-            and self.points >= len(entry.rows)
-            and entry.status in (self.status, UNFINISHED)
+            and self.points >= len(data.rows)
+            and data.status in (self.status, UNFINISHED)
         )
 
 
@@ -67,9 +69,9 @@ class RunFolder:
                 return Receipt(**json.loads((self._folder(mode) / _RECEIPT).read_bytes()))
         return None
 
-    def lacks(self, entry: Entry, destination: Destination) -> bool:
+    def lacks(self, data: RunData, destination: Destination) -> bool:
         receipt = self.receipt()
-        return receipt is None or not receipt.covers(entry, destination)
+        return receipt is None or not receipt.covers(data, destination)
 
     def clear_staging(self) -> None:
         shutil.rmtree(self.staging, ignore_errors=True)
@@ -86,7 +88,7 @@ class RunFolder:
         return self.home / f"{_PREFIXES[mode]}{self.name}"
 
 
-Source = Callable[[], tuple[RunFolder, Entry]]
+Source = Callable[[], tuple[RunFolder, RunData]]
 
 
 def wandb_folder(run: Run) -> Path:
@@ -94,7 +96,7 @@ def wandb_folder(run: Run) -> Path:
     return (jobs.parent if jobs.name == "runs" else jobs) / "wandb"
 
 
-def read_seed(run: Run) -> tuple[RunFolder, Entry]:
+def read_seed(run: Run) -> tuple[RunFolder, RunData]:
     """Each training of a seed has a folder of its own."""
-    entry = seed_entry(run)
-    return RunFolder(wandb_folder(run), entry.id), entry
+    data = seed_data(run)
+    return RunFolder(wandb_folder(run), data.id), data

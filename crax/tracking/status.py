@@ -6,28 +6,24 @@ from collections.abc import Iterable, Iterator
 
 from crax.storage.job import Job
 from crax.tracking.destination import AUTO, DISABLED, OFFLINE, ONLINE, Destination, requested
-from crax.tracking.entry import Entry
+from crax.tracking.run_data import RunData
 from crax.tracking.run_folder import LOG, RunFolder, read_seed
 
 
 def job_status(jobs: Iterable[Job]) -> Iterator[str]:
-    asked = {job.run(seed): requested(job.config["wandb"]) for job in jobs for seed in job.seeds}
-    return upload_status(
-        (*read_seed(run), destination)
-        for run, destination in asked.items()
-        if destination.mode != DISABLED and run.status()
-    )
+    asked = ((job.run(seed), requested(job.config["wandb"])) for job in jobs for seed in job.seeds)
+    return upload_status((*read_seed(run), to) for run, to in asked if to.mode != DISABLED and run.status())
 
 
-def upload_status(runs: Iterable[tuple[RunFolder, Entry, Destination]]) -> Iterator[str]:
+def upload_status(runs: Iterable[tuple[RunFolder, RunData, Destination]]) -> Iterator[str]:
     sentences = Counter(_sentence(*run) for run in runs if not run[1].blank)
     for sentence, count in sentences.items():
         yield f"W&B: {count:,} {'run is' if count == 1 else 'runs are'} {sentence}"
 
 
-def _sentence(folder: RunFolder, entry: Entry, asked: Destination) -> str:
+def _sentence(folder: RunFolder, data: RunData, asked: Destination) -> str:
     receipt = folder.receipt()
-    if receipt is None or not receipt.covers(entry, asked._replace(mode=OFFLINE)):
+    if receipt is None or not receipt.covers(data, asked._replace(mode=OFFLINE)):
         command = ["crax-publish", str(folder.home.parent), "--project", asked.project]
         command += ["--entity", asked.entity] if asked.entity else []
         command += ["--mode", asked.mode] if asked.mode != AUTO else []

@@ -14,7 +14,7 @@ from crax.storage.store import FAILED
 from crax.tuning.trials import advance, discard
 
 TIE = 0.005  # of the best score
-COVERED = 0.75  # of some steps must lie in episodes that ended, for those episodes to stand for them
+COVERED = 0.75  # the training curve is scored only if its episodes make up this share of the steps
 
 
 def halve(trials: Sequence[Job], rounds: Sequence[int], keep_one_in: int) -> tuple[int, np.ndarray]:

@@ -1,16 +1,16 @@
 """Searches the settings of one method on one problem."""
 
 from collections.abc import Collection
-from copy import deepcopy
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import DictConfig, OmegaConf
 
 from crax.config.checks import check_keys
+from crax.config.compose import without
 from crax.config.job import make_job
 from crax.config.schema import OPTIONS
 from crax.errors import require
@@ -33,9 +33,8 @@ class Search:
     def plan(cls, cfg: DictConfig, fixed: Collection[str], details: list[str]) -> "Search":
         """Checks every trial, and trains none. The keys in `fixed` stay as they are."""
         check_keys(cfg.search, "search.")
-        cfg = deepcopy(cfg)
-        with open_dict(cfg):
-            search: Any = OmegaConf.to_container(cfg.pop("search"), resolve=True)
+        search: Any = OmegaConf.to_container(cfg.search, resolve=True)
+        cfg = without(cfg, "search", "hydra")
         rounds = search["rounds"]
         require(
             bool(rounds) and all(a < b <= 100 for a, b in pairwise([0, *rounds])),

@@ -4,13 +4,13 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from crax.config.job import built_in
 from crax.errors import require
 from crax.execution.announce import announce
-from crax.execution.runner import train
+from crax.execution.runner import Outcome, train
 from crax.storage.job import Job
 
 # The keys of built-in components that take a `PerSeed`.
@@ -32,15 +32,6 @@ class Trials(Job):
 
     members: list[tuple[Job, int]] = field(default_factory=list)
     until: int = 0
-
-    @classmethod
-    def of(cls, jobs: Sequence[Job], until: int) -> "Trials":
-        members = [(job, seed) for job in jobs for seed in job.seeds]
-        first, details = jobs[0], [*jobs[0].details, f"to {until:,} steps, trials: {len(jobs)}"]
-        common = first.settings, first.config, first.modules
-        return cls(
-            first.env, first.method, [*range(len(members))], *common, details, first.accepted, members, until
-        )
 
     @property
     def goal(self) -> int:
@@ -69,10 +60,12 @@ def advance(jobs: Sequence[Job], until: int) -> None:
             shared[group].pop(key, None)
         alike[json.dumps(shared, sort_keys=True)].append(job)
     for group_of_jobs in alike.values():
-        trials = Trials.of(group_of_jobs, until)
-        errors = train(trials, trials.pending())
-        require(not errors, f"{trials.title}: {'; '.join(errors)}\n  log: {trials.log}")
-        require(not trials.pending(), f"{trials.title}: a worker was stopped before it finished")
+        first, members = group_of_jobs[0], [(job, seed) for job in group_of_jobs for seed in job.seeds]
+        own = {"seeds": [*range(len(members))], "members": members, "until": until}
+        details = [*first.details, f"to {until:,} steps, trials: {len(group_of_jobs)}"]
+        trials = Trials(**asdict(first) | own | {"details": details})
+        outcome = Outcome(trials, train(trials, trials.pending()))
+        require(not outcome.errors, outcome.failure)
 
 
 def discard(jobs: Sequence[Job]) -> None:

@@ -48,9 +48,11 @@ def groups():
         (["hydra/launcher=submitit_slurm"], "Add -m"),
     ],
 )
-def test_a_bad_sweep_is_refused_before_anything_is_written(arguments, cause):
-    output = Command(*arguments).end(1)
-    assert cause in output and output.count("\n") == 1
+def test_a_bad_sweep_is_refused_before_anything_is_written(arguments, cause, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["crax", *arguments])
+    with pytest.raises(SystemExit) as stop:
+        main()
+    assert cause in stop.value.code and "\n" not in stop.value.code
     assert not Path("multirun_outputs").exists()
 
 
@@ -117,6 +119,13 @@ def test_a_sweep_may_put_the_same_settings_in_two_folders(monkeypatch, capsys):
     main()
     output = capsys.readouterr().out
     assert output.count("crax-report one") == output.count("crax-report two") == 1
+
+
+def test_two_labels_for_the_same_settings_make_one_run(monkeypatch):
+    monkeypatch.setattr("crax.execution.pool.train", lambda study, *_: train(study, announced=True))
+    monkeypatch.setattr("sys.argv", ["crax", "-m", *STUDY, "steps=105", "representation.label=One,Two"])
+    main()
+    assert len(updates()) == 5 and len([*Path("study/runs").iterdir()]) == 1
 
 
 def test_slurm_limits_the_cores(monkeypatch):

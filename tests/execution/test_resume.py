@@ -22,6 +22,7 @@ from studies import (
     updates,
 )
 
+from crax.cli.train import main
 from crax.errors import CraxError
 from crax.execution.announce import announce
 from crax.storage.store import find_runs
@@ -53,7 +54,7 @@ def test_a_stopped_command_goes_on_exactly_with_other_workers():
 
 
 def test_a_seed_alone_equals_itself_among_others():
-    Command(*STUDY, "seed=7").end()
+    train(job(*STUDY, "seed=7"))
     assert_uninterrupted([7])
     assert uninterrupted()[6][0] != uninterrupted()[7][0]
 
@@ -67,12 +68,14 @@ def test_seeds_stopped_at_different_updates_are_regrouped():
     assert_uninterrupted(range(5))
 
 
-def test_more_seeds_train_only_the_new_ones():
+def test_more_seeds_train_only_the_new_ones(monkeypatch, capsys):
     short = [*STUDY, "steps=210", "workers=1"]
     train(job(*short, f"seed={list(range(10))}"))
     before = {path: path.stat().st_mtime_ns for path in Path("study").rglob("seed_*.*")}
     Path("updates").unlink()
-    assert "10 of 40 runs have already ended" in Command("-m", *short, "seed=range(40)").end()
+    monkeypatch.setattr("sys.argv", ["crax", "-m", *short, "seed=range(40)"])
+    main()
+    assert "10 of 40 runs have already ended" in capsys.readouterr().err
     assert {seed for update in updates() for seed in update["seeds"]} == set(range(10, 40))
     assert before == {path: path.stat().st_mtime_ns for path in before}
     assert [run.status() for run in find_runs("study")] == ["finished"] * 40

@@ -25,10 +25,12 @@ from crax.storage.job import Job
 from crax.storage.record import new_record
 from crax.storage.store import FAILED, FINISHED, UNFINISHED
 from crax.tracking import client, launch
+from crax.tracking import publish as publishing
 from crax.tracking.destination import Destination
+from crax.tracking.overview import overview_data
 from crax.tracking.run_folder import read_seed
 from crax.tracking.status import job_status
-from crax.tracking.view import View
+from crax.tracking.uploader import Uploader
 
 KEY = "fake0key" * 5
 HOST = "login-node-17"
@@ -83,7 +85,7 @@ def viewing(*jobs, mode="auto"):
     with client.connect(Destination(mode, "crax", None)) as destination:
 
         def view(job):
-            return View([partial(read_seed, job.run(seed)) for seed in job.seeds], destination, print)
+            return Uploader([partial(read_seed, job.run(seed)) for seed in job.seeds], destination, print)
 
         yield [view(job) for job in jobs]
 
@@ -366,7 +368,7 @@ def test_of_two_commands_the_second_completes_what_the_first_left():
 
 
 def test_runs_beyond_the_limit_on_open_files_wait_for_their_end(monkeypatch):
-    monkeypatch.setattr("crax.tracking.view.room_for_runs", lambda: 2)
+    monkeypatch.setattr("crax.tracking.uploader.room_for_runs", lambda: 2)
     job = store(make_job(range(5)), 4, UNFINISHED)
     with viewing(job) as [view]:
         view.refresh()
@@ -541,6 +543,13 @@ def small_report(monkeypatch):
         return out
 
     monkeypatch.setattr("crax.tracking.publish.write_report", write_report)
+
+
+def test_the_report_keeps_labels_that_look_like_numbers_or_gaps(small_report, tmp_path):
+    header = "env,method,variant,metric,step,mean,se"
+    report = publishing.write_report([], tmp_path)
+    (report / "curves.csv").write_text(f"{header}\n007,None,,return,100,1,\n")
+    assert overview_data(report, "", []).rows[100]["007 return/None mean"] == 1
 
 
 def test_each_training_has_its_own_run_and_its_own_report(server, small_report):

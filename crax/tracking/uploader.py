@@ -11,15 +11,15 @@ import filelock
 from crax.storage.store import UNFINISHED, Damaged
 from crax.tracking.client import Upload, room_for_runs
 from crax.tracking.destination import ONLINE, Destination
-from crax.tracking.entry import Entry
+from crax.tracking.run_data import RunData
 from crax.tracking.run_folder import RunFolder, Source
 
 THREADS = 8  # online, to overlap the waits for the server
 WAIT_SECONDS = 0.5
-MAX_ERRORS = 8  # then the fault is not one run's, and no more are opened
+MAX_ERRORS = 8  # after so many, the server or the disk is at fault, and no further run is opened
 
 
-class View:
+class Uploader:
     def __init__(
         self,
         sources: Iterable[Source],
@@ -48,16 +48,16 @@ class View:
             self.refresh(last=True)
 
     def _guard(self, source: Source, last: bool) -> None:
-        entry = None
+        data = None
         try:
             with suppress(FileNotFoundError, Damaged):  # training writes it anew
-                folder, entry = source()
-            done = self._update(source, folder, entry, last) if entry else last
+                folder, data = source()
+            done = self._update(source, folder, data, last) if data else last
         except Exception as error:
             self.errors += 1
-            self.report(f"{entry.name if entry else 'a run'}: {type(error).__name__}: {error}")
+            self.report(f"{data.name if data else 'a run'}: {type(error).__name__}: {error}")
             done = True
-            if entry and source in self.locks and self.locks[source].is_locked:
+            if data and source in self.locks and self.locks[source].is_locked:
                 folder.clear_staging()
         if done:
             del self.sources[source]
@@ -69,24 +69,24 @@ class View:
         if lock := self.locks.pop(source, None):
             lock.release()
 
-    def _update(self, source: Source, folder: RunFolder, entry: Entry, last: bool) -> bool:
-        """Returns whether this view is done with the run."""
+    def _update(self, source: Source, folder: RunFolder, data: RunData, last: bool) -> bool:
+        """Returns whether this uploader is done with the run."""
         if (upload := self.uploads.get(source)) and upload.folder != folder:  # it is being trained anew
             upload.finish()
             self._let_go(source)
-        closing = last or entry.status != UNFINISHED
+        closing = last or data.status != UNFINISHED
         if source not in self.uploads:
-            if entry.blank or self.errors >= MAX_ERRORS or (len(self.uploads) >= self.room and not closing):
+            if data.blank or self.errors >= MAX_ERRORS or (len(self.uploads) >= self.room and not closing):
                 return closing
             self.locks[source] = folder.lock()
             try:
                 self.locks[source].acquire(blocking=False)
             except filelock.Timeout:
-                return last and entry.status == UNFINISHED
-            if not (self.resend or folder.lacks(entry, self.destination)):
+                return last and data.status == UNFINISHED
+            if not (self.resend or folder.lacks(data, self.destination)):
                 return closing
-            self.uploads[source] = Upload(folder, entry, self.destination)
-        self.uploads[source].extend(entry)
+            self.uploads[source] = Upload(folder, data, self.destination)
+        self.uploads[source].extend(data)
         if closing:
             self.uploads[source].finish()
         return closing

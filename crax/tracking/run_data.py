@@ -1,8 +1,7 @@
 """What one W&B run shows, and how a seed's record becomes one."""
 
 import re
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from crax.metrics.names import EPISODE_METRICS, EPISODES
 from crax.storage.paths import hide
@@ -11,15 +10,14 @@ from crax.storage.store import FINISHED, UNFINISHED, Damaged, Run
 MAX_TAG = 64
 
 
-@dataclass(frozen=True)
-class Entry:
+class RunData(NamedTuple):
     id: str
     name: str
-    group: str | None
     job_type: str
-    config: dict[str, Any]
     rows: dict[int, dict[str, Any]]  # by environment step, rising
-    tags: list[str] = field(default_factory=list)
+    config: dict[str, Any] | None = None
+    group: str | None = None
+    tags: list[str] | None = None
     status: str = FINISHED
     error: str | None = None
 
@@ -28,14 +26,14 @@ class Entry:
         return self.status == UNFINISHED and not self.rows
 
 
-def seed_entry(run: Run) -> Entry:
+def seed_data(run: Run) -> RunData:
     record = run.read()
     if not re.fullmatch(r"[\w-]{1,64}", str(record["id"]), re.ASCII):  # it names a folder
         raise Damaged(f"{run.path} is damaged: its id is not one that crax gives")
     env, method, curve = record["env"], record["method"], record["curve"]
     job = run.path.parent.name  # it ends in a hash of the settings, so variants never share it
     steps = curve.pop("step")
-    return Entry(
+    return RunData(
         id=record["id"],
         name=f"{env} {method} seed {record['seed']}",
         group=job,
