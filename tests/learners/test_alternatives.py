@@ -63,7 +63,7 @@ def attention(module, tokens):
     ("kind", "keys", "reference"),
     [
         (LSTM, {"keep_bias": 2}, lstm),
-        (LRU, RING, lru),
+        (LRU, RING | {"layer_norm": False}, lru),
         (LRU, RING | {"layer_norm": True}, partial(lru, normalised=True)),
         (Attention, {"memory": 3, "heads": 2, "head_width": 4}, attention),
     ],
