@@ -18,7 +18,8 @@ def overview_data(report: Path, title: str, trainings: list[str]) -> RunData:
     files = report / "curves.csv", report / "summary.csv"
     hashed = digest(b"".join([*map(Path.read_bytes, files), *map(str.encode, sorted(trainings))]))
     labels = dict.fromkeys(CONDITION, str)  # a method may be called "None", and a problem "007"
-    curves, summary = (pd.read_csv(file, converters=labels) for file in files)
+    tables = (pd.read_csv(file, dtype=labels, keep_default_na=False, na_values=[""]) for file in files)
+    curves, summary = (table.fillna({"variant": ""}) for table in tables)
     rows: defaultdict[int, dict[str, Any]] = defaultdict(dict)
     for point in curves[curves["metric"].isin([*EPISODE_METRICS, *measure_names(())])].to_dict("records"):
         name = "{env} {metric}/{method} {variant}".format(**point).strip()
