@@ -61,9 +61,9 @@ def advance(jobs: Sequence[Job], until: int) -> None:
         alike[json.dumps(shared, sort_keys=True)].append(job)
     for group_of_jobs in alike.values():
         first, members = group_of_jobs[0], [(job, seed) for job in group_of_jobs for seed in job.seeds]
-        own = {"seeds": [*range(len(members))], "members": members, "until": until}
         details = [*first.details, f"to {until:,} steps, trials: {len(group_of_jobs)}"]
-        trials = Trials(**asdict(first) | own | {"details": details})
+        common: dict[str, Any] = asdict(first) | {"seeds": [*range(len(members))], "details": details}
+        trials = Trials(**common, members=members, until=until)
         outcome = Outcome(trials, train(trials, trials.pending()))
         require(not outcome.errors, outcome.failure)
 
