@@ -1,30 +1,29 @@
-"""Finds a finished run, and rebuilds its agent without running code that its files name."""
+"""Finds a run, and rebuilds its agent without running code that its files name."""
 
 import os
-from functools import partial
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from crax.agents.agent import Agent
-from crax.config.build import build_env, build_networks
+from crax.config.classes import passed, target_of
 from crax.config.components import load_problem
 from crax.config.compose import use_own_folder
-from crax.config.job import built_in, identify_problem
+from crax.config.job import built_in, identify_problem, modules_passed
 from crax.config.schema import OPTIONS
 from crax.envs.base import PictureToken
 from crax.errors import CraxError, require
-from crax.learners.base import ActorCritic
 from crax.ops.sparse import Sparse
-from crax.population import Population
-from crax.storage.code import files_of, is_crax, is_unchanged, modules_of
+from crax.storage.code import SCRIPT, files_of, is_crax, is_passed, is_unchanged, modules_of
+from crax.storage.job import Passed, with_passed
 from crax.storage.migration import edited_files
 from crax.storage.paths import restore
 from crax.storage.results import CONDITION, read_runs
 from crax.storage.settings import ENV_DIGESTS
-from crax.storage.store import FINISHED, MODEL_COPY, Run, find_runs, load_arrays
-from crax.topologies import Topology
+from crax.storage.store import FAILED, FINISHED, MODEL_COPY, Arrays, Run, agent_arrays, find_runs, load_arrays
 from crax.training.evaluation import examples
 
 
@@ -35,25 +34,25 @@ def load_agent(
     method: str | None = None,
     variant: str | None = None,
     seed: int | None = None,
+    classes: Sequence[Any] = (),
     trust_code: bool = False,
     allow_changes: bool = False,
 ) -> Agent:
     """The agent of a run's `seed_N.json`, or of the one run in a folder that has these labels.
 
     A run with your own component or Gymnasium module needs `trust_code`, which lets it be imported.
-    One whose problem or networks have changed since it was trained needs `allow_changes`.
+    `classes` are those that were passed to `crax.train`. A run whose problem or networks have changed
+    since it was trained needs `allow_changes`. An unfinished run gives the agent of its checkpoint.
     """
     path = Path(path).expanduser()
     labels = {"env": env, "method": method, "variant": variant, "seed": seed}
     run = Run(path) if path.suffix == ".json" and path.is_file() else _choose(path, labels)
     record = run.read()
-    require(record["status"] == FINISHED, f"{run.path} has no agent, as its run is {record['status']}")
-    config = _config(run, record, trust_code)
+    config, given = _config(run, record, trust_code, classes)
     if trust_code:
         use_own_folder()
-
-    require(not (fault := run.agent_fault()), f"{fault}. Run its command again to train it anew")
-    problem = load_problem(config["env"])
+    arrays, steps = _stored(run, record)
+    problem = load_problem(with_passed(config, given)["env"])
 
     def refuse(changed: list[str]) -> None:
         require(
@@ -62,46 +61,58 @@ def load_agent(
             "To load it all the same, pass allow_changes=True",
         )
 
-    refuse(_edited(record, config, problem))
-    arrays = load_arrays(run.agent)
+    refuse(_edited(record, config, problem, given))
     if "calibration" in arrays:
         problem.calibration = arrays.pop("calibration")
-    make_env = partial(build_env, config, problem)
-    one_lane = make_env(Population([0], lanes=1))
-
-    def networks() -> tuple[Topology, ActorCritic]:
-        return build_networks(config, Population([record["seed"]], lanes=1), one_lane.spec)
-
-    topology, learner = networks()
     state = {key: torch.from_numpy(value[None]) for key, value in arrays.items()}
     example = {key.removeprefix("example."): state.pop(key) for key in [*state] if key.startswith("example.")}
-    try:
-        torch.nn.ModuleDict({"topology": topology, "learner": learner}).load_state_dict(state)
-    except RuntimeError as error:
-        raise CraxError(f"{run.agent} does not fit the networks that its settings describe") from error
-    agent = Agent(one_lane, make_env, topology.eval(), learner.eval(), lambda: networks()[0])
+    agent = Agent(with_passed(config, given), problem, record["seed"], steps)
+    agent.load(state, f"{run.agent} does not fit the networks that its settings describe")
     if example and not all(is_unchanged(*item) for item in record["modules"]["training"].items()):
         then = example.pop("logits")
-        now = examples(
-            topology.encoders, learner.actor, (PictureToken if "picture" in example else Sparse)(**example)
-        )
+        tokens = (PictureToken if "picture" in example else Sparse)(**example)
+        now = examples(agent.topology.encoders, agent.learner.actor, tokens)
         same = torch.allclose(now["logits"], then, rtol=0.01, atol=0.01)
         refuse([] if same else ["the code of its encoder or actor"])
     return agent
 
 
-def _edited(record: dict[str, Any], config: dict[str, Any], problem: Any) -> list[str]:
+def _stored(run: Run, record: dict[str, Any]) -> tuple[Arrays, int]:
+    """Its agent's arrays, and the steps that it was trained for."""
+    config = record["config"]
+    require(record["status"] != FAILED, f"{run.path} has no agent, as its run {record['error']}")
+    if record["status"] == FINISHED:
+        require(not (fault := run.agent_fault()), f"{fault}. Run its command again to train it anew")
+        return load_arrays(run.agent), config["steps"]
+    require(run.checkpoint.exists(), f"{run.path} is unfinished, and has no checkpoint yet")
+    arrays = load_arrays(run.checkpoint)
+    steps = int(arrays["trainer.updates"]) * config["lanes"] * config["window"]
+    warnings.warn(
+        f"{run.path} is unfinished: its agent has had {steps:,} of {config['steps']:,} steps", stacklevel=3
+    )
+    return agent_arrays(arrays), steps
+
+
+def _edited(record: dict[str, Any], config: dict[str, Any], problem: Any, given: Passed) -> list[str]:
     """What is not as it was in training, of the problem and of the user's modules."""
     then = record["settings"]["env"]
-    now, of_problem = identify_problem(then | {"path": ""}, config["env"], problem)
+    now, of_problem = identify_problem(then | {"path": ""}, config["env"], problem, given)
     modules = {name: own for name, own in record["modules"]["training"].items() if not is_crax(name)}
-    edited = [f"the module {name}" for name, before in modules.items() if not is_unchanged(name, before)]
+    of_script = {name: own for group in given for name, own in modules_passed(given, group).items()}
+    edited = [
+        name.removeprefix(f"{SCRIPT}.") if is_passed(name) else f"the module {name}"
+        for name, before in modules.items()
+        if not (of_script.get(name) == before or is_unchanged(name, before))
+    ]
     for group in record["settings"].keys() & OPTIONS.keys():
         own = of_problem if group == "env" else modules_of([config[group]["_target_"]])
         paths = (
             (config[group].get("path"), config[group].get("kwargs", {}).get("path")) if group == "env" else ()
         )
-        files = [*files_of(name for name in own if not is_crax(name)), *map(Path, filter(None, paths))]
+        files = [
+            *files_of(name for name in own if not (is_crax(name) or is_passed(name))),
+            *map(Path, filter(None, paths)),
+        ]
         edited += [f"a file of its {group}"] * edited_files(record, group, files)
     known = ENV_DIGESTS if "files" not in record else ["model"]
     if not edited and any(then[name] != now.get(name) for name in known if name in then):
@@ -121,7 +132,9 @@ def _choose(folder: Path, labels: dict[str, Any]) -> Run:
     return Run.of(chosen["folder"].item(), chosen["seed"].item())
 
 
-def _config(run: Run, record: dict[str, Any], trust_code: bool) -> dict[str, Any]:
+def _config(
+    run: Run, record: dict[str, Any], trust_code: bool, classes: Sequence[Any]
+) -> tuple[dict[str, Any], Passed]:
     """The stored config, with each built-in `_target_` looked up by its name instead of being believed."""
     config, settings = restore(record["config"]), record["settings"]
     foreign = []
@@ -137,6 +150,13 @@ def _config(run: Run, record: dict[str, Any], trust_code: bool) -> dict[str, Any
     if ":" in (gym_id := str(config["env"].get("id", ""))):
         foreign.append(gym_id)
     foreign += [str(wrapper.get("_target_")) for wrapper in config["env"].get("wrappers", ())]
+    given = passed(config, classes)
+    needed = {name for own in record["modules"].values() for name in own if is_passed(name)}
+    missing = ", ".join(
+        sorted({name.partition(".")[2] for name in needed} - {own[0] for own in given.values()})
+    )
+    require(not missing, f"{run.path} needs {missing}, from a script or a notebook. Pass classes=[{missing}]")
+    foreign = [target for target in foreign if target not in map(target_of, classes)]
     require(
         trust_code or not foreign,
         f"{run.path} needs to import {', '.join(foreign)}. "
@@ -144,4 +164,4 @@ def _config(run: Run, record: dict[str, Any], trust_code: bool) -> dict[str, Any
     )
     if settings["env"].get("name") == "pomdp_file":
         config["env"]["path"] = str(run.path.parent / MODEL_COPY)
-    return config
+    return config, given

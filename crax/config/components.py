@@ -9,8 +9,9 @@ from crax.errors import CraxError
 
 def factory(component: dict[str, Any], *arguments: Any, without: tuple[str, ...] = ()) -> partial[Any]:
     """The `_target_`, with these arguments and the component's own keys filled in."""
+    target = component["_target_"]
     try:
-        target = resolve_name(component["_target_"])
+        target = target if callable(target) else resolve_name(target)
     except (ImportError, AttributeError) as error:
         raise CraxError(f"cannot import _target_ {component['_target_']}: {error}") from error
     keys = {

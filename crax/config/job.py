@@ -14,9 +14,10 @@ from crax.config.compose import CONF
 from crax.config.schema import OPTIONS
 from crax.envs.pomdp import POMDP
 from crax.storage.code import TRAINING, Modules, is_crax, modules_of, modules_of_target, name_of_code
-from crax.storage.job import Job
+from crax.storage.job import Job, Passed, with_passed
 from crax.storage.other_code import accepting
 from crax.storage.paths import hide
+from crax.storage.script import modules_of_object, pickled
 from crax.storage.settings import Settings
 from crax.system.fingerprint import digest
 
@@ -35,14 +36,15 @@ OPERATIONAL = (
 )
 
 
-def make_job(cfg: DictConfig) -> Job:
+def make_job(cfg: DictConfig, passed: Passed | None = None) -> Job:
+    passed = passed or {}
     config: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
     check_keys(cfg, "")
     config["steps"] = int(config["steps"])  # users write 2e6
     seeds = check_seeds(config["seed"])
     check_parts(cfg, config)
     settings = _chosen(config, has_task(cfg))
-    problem = load_problem(config["env"])
+    problem = load_problem(with_passed(config, passed)["env"])
     check_problem(cfg, problem)
     for note in getattr(problem, "notes", ()):
         _say_once(note)
@@ -50,13 +52,14 @@ def make_job(cfg: DictConfig) -> Job:
         del settings["embedding"]
     training = modules_of([TRAINING])
     for group in sorted(settings.keys() & OPTIONS.keys() - {"env"}):
-        training |= modules_of_target(config[group]["_target_"])
-    settings["env"], own = identify_problem(settings["env"], config["env"], problem)
+        training |= modules_passed(passed, group) or modules_of_target(config[group]["_target_"])
+    settings["env"], own = identify_problem(settings["env"], config["env"], problem, passed)
     if not isinstance(problem, POMDP):  # that is known by its tables, whichever code made them
         training |= own
     settings["code"] = name_of_code(training)
     modules = {"training": training, "problem": own}
-    job = Job(problem.name, _method(config, settings), seeds, hide(settings), config, modules)
+    sent = pickled("a class", passed) if passed else b""
+    job = Job(problem.name, _method(config, settings), seeds, hide(settings), config, modules, passed=sent)
     names = config["accept_code"]
     return accepting(job, list(map(str, names if isinstance(names, list) else [names]))) if names else job
 
@@ -98,11 +101,18 @@ def _chosen(config: dict[str, Any], with_task: bool) -> Settings:
     return settings
 
 
-def identify_problem(settings: Settings, env: dict[str, Any], problem: Any) -> tuple[Settings, Modules]:
+def modules_passed(passed: Passed, group: str) -> Modules:
+    return modules_of_object(passed[group][0], passed[group][2]) if group in passed else {}
+
+
+def identify_problem(
+    settings: Settings, env: dict[str, Any], problem: Any, passed: Passed
+) -> tuple[Settings, Modules]:
     """An environment's settings, with digests of what it is in place of where it is, and its modules."""
     modules = modules_of(
         [env["_target_"], getattr(problem, "environment", ""), *getattr(problem, "modules", ())]
     )
+    modules |= modules_passed(passed, "env")
     settings, path = dict(settings), Path(str(env.get("path", ""))).expanduser()
     if model := getattr(problem, "digest", None):
         settings["model"] = model

@@ -21,7 +21,7 @@ def announce(job: Job, tuning: bool = False) -> None:
     require(
         not os.environ.get(IN_WORKER),
         "a worker imported a module that starts training. Put its crax.train call under "
-        '`if __name__ == "__main__":`, or move your classes to a file of their own',
+        '`if __name__ == "__main__":`, or pass the class itself to crax.train',
     )
     (job.folder / "locks").mkdir(parents=True, exist_ok=True)
     if job.model:

@@ -24,12 +24,11 @@ from crax.population.tensors import unchanged
 from crax.storage.code import is_crax
 from crax.storage.job import Job
 from crax.storage.record import describe, new_record
-from crax.storage.store import FAILED, FINISHED, UNFINISHED, Arrays, save_arrays
+from crax.storage.store import FAILED, FINISHED, UNFINISHED, Arrays, agent_arrays, save_arrays
 from crax.training.evaluation import SIMULATOR, TABLES, WINDOW, Evaluations, examples
 from crax.training.rollout import Rollout
 from crax.training.trainer import Trainer
 
-_AGENT = ("trainer.topology.", "trainer.learner.", "example.", "calibration")
 # Marks a state [seeds, n] whose rows differ in length and end in −1s. A checkpoint holds no such padding.
 _RAGGED = ".ragged_"
 
@@ -114,8 +113,7 @@ class Cohort:
                 error = f"diverged: a loss was not finite after {self.curves.diverged[n]:,} steps"
             elif self.over:
                 status = FINISHED
-                agent = {k.removeprefix("trainer."): v[n] for k, v in state.items() if k.startswith(_AGENT)}
-                save_arrays(run.agent, agent)
+                save_arrays(run.agent, {key: value[n] for key, value in agent_arrays(state).items()})
             curve = self.curves.curve(n, self.steps)
             for series in (self.evaluations, self.measures):
                 curve |= series.curve(n, len(curve["step"]))
@@ -129,7 +127,7 @@ class Cohort:
         self._from_start = False
 
     def save_checkpoints(self) -> None:
-        state = self._state()
+        state = self._state() | self._examples()  # so that its agent can be loaded
         for n, seed in enumerate(self.seeds):
             if self.curves.diverged[n] < 0 and not self.over:
                 own = {k: v[n][v[n] >= 0] if _RAGGED in k else v[n] for k, v in state.items()}

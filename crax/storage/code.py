@@ -18,6 +18,7 @@ from crax.system.fingerprint import digest, fingerprint
 
 Modules = dict[str, str]  # each one's fingerprint, by its dotted name
 
+SCRIPT = "__main__"  # a script or a notebook, whose classes count one by one and not as a module
 TRAINING = "crax.execution.cohort"  # what it imports, and the components, make all of a run's numbers
 # The parts of crax that only name, store, launch or show runs.
 _NO_NUMBERS = ("errors", "system", "storage", "agents", "report", "tracking", "tuning", "api", "cli")
@@ -42,6 +43,17 @@ def modules_of(names: Iterable[str]) -> Modules:
     return found
 
 
+def own_modules(imported: Iterable[str]) -> Modules:
+    """`modules_of` those of these dotted names that lie in crax, or in no library."""
+    return modules_of(
+        module
+        for name in map(_home, imported)
+        if name.partition(".")[0] not in sys.stdlib_module_names
+        for module, path in _modules_along(name)
+        if is_crax(module) or not _library(path)
+    )
+
+
 def modules_of_target(target: str) -> Modules:
     require(any(_modules_along(target)), f"cannot find the module of _target_ {target}")
     return modules_of([target])
@@ -54,6 +66,11 @@ def name_of_code(modules: Modules) -> str:
 
 def is_crax(module: str) -> bool:
     return module.partition(".")[0] == "crax"
+
+
+def is_passed(name: str) -> bool:
+    """Whether an entry of Modules stands for a class that was passed to `crax.train`."""
+    return name.startswith(f"{SCRIPT}.")
 
 
 def is_unchanged(module: str, before: str) -> bool | None:
@@ -85,11 +102,14 @@ def _parse(source: bytes, package: str) -> tuple[str, list[str]]:
     tree = ast.parse(source)
     tree.body = [part for node in tree.body for part in _on_import(node)]
     names = [name for node in ast.walk(tree) for name in _imported(node, package)]
-    # A name such as crax.Encoder stands for the module that defines it.
-    names = [HOMES.get(name.removeprefix("crax."), name) if is_crax(name) else name for name in names]
     return fingerprint(tree), [
-        name for name in names if name.partition(".")[0] not in sys.stdlib_module_names
+        _home(name) for name in names if name.partition(".")[0] not in sys.stdlib_module_names
     ]
+
+
+def _home(name: str) -> str:
+    """A name such as crax.Encoder stands for the module that defines it."""
+    return HOMES.get(name.removeprefix("crax."), name) if is_crax(name) else name
 
 
 def _on_import(node: ast.stmt) -> list[ast.stmt]:
@@ -114,7 +134,8 @@ def _locate(module: str, folders: tuple[str, ...] | None) -> tuple[Path | None, 
         files = (file for stem in stems for file in (stem / "__init__.py", Path(f"{stem}.py")))
         return next(filter(Path.is_file, files), None), tuple(map(str, stems))
     with suppress(ValueError):  # no name, or a module with no file
-        if top := importlib.util.find_spec(module) or PathFinder.find_spec(module, [str(Path.cwd())]):
+        top = importlib.util.find_spec(module) or PathFinder.find_spec(module, [str(Path.cwd())])
+        if top and module != SCRIPT:
             file = Path(top.origin) if top.origin and top.has_location else None
             return file, tuple(top.submodule_search_locations or ())
     return None, ()

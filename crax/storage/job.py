@@ -1,6 +1,7 @@
 """One condition of a study, and the seeds to train under it."""
 
 import json
+import pickle
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,9 @@ from crax.errors import require
 from crax.storage.code import Modules, is_unchanged
 from crax.storage.store import HASH_DIGITS, MODEL_COPY, Run
 from crax.system.fingerprint import digest
+
+# What a script passed, for each group: its name, the key whose value it takes the place of, and itself.
+Passed = dict[str, tuple[str, str, Any]]
 
 _CHANGED = "{} has changed since this command began. Restore it to go on, or keep it to start new runs"
 
@@ -26,6 +30,7 @@ class Job:
     modules: dict[str, Modules] = field(default_factory=dict)  # of "training", and of the "problem"
     details: list[str] = field(default_factory=list)  # what else tells it from the other jobs of its sweep
     accepted: str = ""  # the folder of other code's runs, if the user asked to go on with them
+    passed: bytes = field(default=b"", kw_only=True)  # pickled, for the workers alone
 
     @property
     def title(self) -> str:
@@ -71,9 +76,8 @@ class Job:
 
     def population_config(self, seeds: Sequence[int]) -> dict[str, Any]:
         """What builds a trainer for these entries of `seeds`."""
-        if self.model:
-            return self.config | {"env": self.config["env"] | {"path": str(self.model)}}
-        return self.config
+        config = with_passed(self.config, pickle.loads(self.passed) if self.passed else {})
+        return config | {"env": config["env"] | {"path": str(self.model)}} if self.model else config
 
     def check_code(self) -> None:
         """Call it once the modules are imported, so that these are the ones that run."""
@@ -95,6 +99,10 @@ class Job:
 
     def pending(self) -> list[int]:
         return list(filter(self.awaits, self.seeds))
+
+
+def with_passed(config: dict[str, Any], passed: Passed) -> dict[str, Any]:
+    return config | {group: config[group] | {key: thing} for group, (_, key, thing) in passed.items()}
 
 
 def split_evenly(seeds: Sequence[int], parts: int) -> list[list[int]]:

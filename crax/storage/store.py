@@ -107,6 +107,12 @@ class Run:
             partial.unlink()
 
 
+def agent_arrays(state: Arrays) -> Arrays:
+    """The part of a checkpoint that makes an agent."""
+    kept = ("trainer.topology.", "trainer.learner.", "example.", "calibration")
+    return {key.removeprefix("trainer."): value for key, value in state.items() if key.startswith(kept)}
+
+
 def save_arrays(path: Path, arrays: Arrays) -> None:
     with replacing(path) as file:
         np.savez(file, allow_pickle=False, format=FORMAT, **arrays)

@@ -81,10 +81,9 @@ def test_a_file_agent_needs_only_its_study():
     [
         ({}, r"2 runs .* seed in \[0, 1\]"),
         ({"method": "GRU"}, "0 runs .*GRU-CRAux"),
-        ({"seed": 1}, "unfinished"),
     ],
 )
-def test_a_choice_that_is_not_one_finished_run_is_explained(labels, message):
+def test_a_choice_that_is_not_one_run_is_explained(labels, message):
     with pytest.raises(CraxError, match=message):
         crax.load_agent(STORED, **labels)
 

@@ -15,6 +15,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from crax.envs.gym.actions import actions_of
 from crax.envs.gym.export import POMDPEnv
@@ -37,7 +38,7 @@ class GymProblem:
 
     def __init__(
         self,
-        id: str,
+        id: str | EnvSpec,
         discount: float,
         kwargs: dict[str, Any],
         wrappers: Sequence[dict[str, Any]] = (),
@@ -48,6 +49,7 @@ class GymProblem:
         integer_codes: bool = True,
         standardise: bool = True,
     ) -> None:
+        self._made_from, id = id, id if isinstance(id, str) else id.id
         self.id, self.discount, self.kwargs, self.wrappers = id, discount, kwargs, wrappers
         self.standardise = standardise
         with self.blamed():
@@ -62,6 +64,7 @@ class GymProblem:
             self.state = State.find(state_key, info)
             self.modules = _modules(id, env, [wrapper["_target_"] for wrapper in wrappers])
             self.horizon: int | None = env.spec and env.spec.max_episode_steps
+            self.renders = "rgb_array" in env.unwrapped.metadata.get("render_modes", ())
             self.digest = env.unwrapped.model.digest if isinstance(env.unwrapped, POMDPEnv) else None
             env.close()
             repeats = self._repeats()
@@ -98,7 +101,7 @@ class GymProblem:
         return calibrate(np.nan_to_num(seen, posinf=0, neginf=0), own.by_bounds)
 
     def make(self, **more: Any) -> gymnasium.Env:
-        env = gymnasium.make(self.id, **{"disable_env_checker": True, **self.kwargs, **more})
+        env = gymnasium.make(self._made_from, **{"disable_env_checker": True, **self.kwargs, **more})
         for wrapper in self.wrappers:
             require(
                 isinstance(wrapper, dict) and "_target_" in wrapper, "each of env.wrappers needs a _target_"
