@@ -18,6 +18,7 @@ from crax.envs.base import Spec
 from crax.envs.gym.lane import RememberInfo, mask_reader
 from crax.errors import CraxError, require
 from crax.learners.base import ActorCritic
+from crax.measures.series import measurer
 from crax.measures.suite import Suite, as_untrained, why_unmeasurable
 from crax.metrics.names import EPISODE_METRICS
 from crax.ops.sparse import Sparse
@@ -37,6 +38,8 @@ class Agent:
         self, config: dict[str, Any], problem: Any, seed: int, steps: int, trained_on: Spec | None = None
     ) -> None:
         """`steps` is how long it was trained, and `trained_on` the instance, if that was another."""
+        if hasattr(problem, "of_run"):  # a simulator's setup depends on the seed
+            problem = problem.of_run(seed)
         self._config, self._problem, self._seed, self.steps = config, problem, seed, steps
         self._make_env = partial(build_env, config, problem)
         self._env = self._make_env(Population([0], lanes=1))
@@ -149,12 +152,12 @@ class Agent:
                 self.reset()
 
     def measure(self) -> pd.Series:
-        """How far its φ behaves like the belief: what training logs of that, under the same names."""
+        """The measures of its φ that training logs, under the same names."""
         require(
             self._spec.rewards == self._env.spec.rewards or not self.topology.task,
             "its predictor knows only the rewards of the instance that it was trained on. Measure it there",
         )
-        suite = self.suite()
+        suite = measurer(self._env, self._problem, self._make_env, [self._seed]) or self.suite()
         (scores,) = suite.measure(self.topology, 1)
         if self.topology.has_weights:
             scores |= as_untrained(*suite.measure(self._untrained()[0], 1))
@@ -162,7 +165,10 @@ class Agent:
 
     def suite(self) -> Suite:
         reason = why_unmeasurable(self._env.spec)
-        require(not reason, f"beliefs cannot be measured on this problem, as {reason}")
+        hint = (
+            "" if self._env.spec.state else ". To probe for its state, put that in info, under env.state_key"
+        )
+        require(not reason, f"beliefs cannot be measured on this problem, as {reason}{hint}")
         return Suite(self._env.spec, self._env.horizon)  # type: ignore[arg-type]
 
     def rollout(

@@ -5,6 +5,7 @@ A checkpoint holds one seed, so stored seeds can be regrouped freely.
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,8 @@ class Cohort:
             self._check_state()
         env = self.trainer.rollout.env
         self.curves = Curves(len(seeds), job.config["lanes"], job.config["steps"], env.spec.discount)
-        self.measures = Series(self.trainer.topology, env.spec, env.horizon, len(seeds), self.curves.steps)
+        make_env, own = partial(build_env, job.config, self.problem), self.trainer.learner.population.seeds
+        self.measures = Series(self.trainer.topology, env, self.problem, make_env, own, self.curves.steps)
         budget = TABLES if env.spec.model else SIMULATOR
         self.evaluations = Evaluations(self.rollout, self.curves, env.horizon, budget)
         self.infos = Infos(len(seeds), self.curves.steps, env.infos is not None)

@@ -7,6 +7,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from crax.envs.base import Token
 from crax.envs.finite import FiniteEnvironment
 from crax.envs.partition import groups
 from crax.envs.pomdp import POMDP, Ints
@@ -75,17 +76,22 @@ class Histories:
         return rows[rows >= self.fitted][beyond < STRAY * np.square(rest).sum(1)]
 
 
-@torch.no_grad()
 def encode_all(encoder: Representation, token: Sparse, first: Tensor, seeds: int) -> list[Tensor | csr_array]:
     """Tokens [lanes, time, ...] → φ(h) [lanes · time, width] on the CPU, for each of the first seeds."""
-    lanes, length = first.shape
+    return encode_each(encoder, *map_tensors(lambda x: x.transpose(0, 1)[None], (token, first)), seeds)
+
+
+@torch.no_grad()
+def encode_each(encoder: Representation, token: Token, first: Tensor, seeds: int) -> list[Tensor | csr_array]:
+    """The same for tokens [seeds or 1, time, lanes, ...], as a window holds them."""
+    _, length, lanes = first.shape
     before, after = encoder.blank(lanes), encoder.blank(lanes)
     shape, device = (len(before[0]), lanes), before[0].device
     like = encoder.features(before)
     kept = map_tensors(lambda x: torch.empty(seeds, lanes, length, x.shape[-1], dtype=x.dtype), like)
     for t in range(length):
         now = map_tensors(
-            lambda x, t=t: x[:, t].to(device).expand(*shape, *x.shape[2:]).contiguous(), (token, first)
+            lambda x, t=t: x[:, t].to(device).expand(*shape, *x.shape[3:]).contiguous(), (token, first)
         )
         encoder.step(before, *now, after)
         map_tensors(lambda all_, x, t=t: all_[:, :, t].copy_(x[:seeds]), kept, encoder.features(after))

@@ -11,17 +11,10 @@ RIDGE = 1e-4  # times the features' mean variance, so that the score does not de
 STILL = 1e-10  # a smaller variance is only rounding
 
 
-class Probe:
-    """Fitted to φ(h) [histories, width] outside the held-out lanes.
+class Ridge:
+    """Ridge regression from x [n, width] to y [n, values]."""
 
-    `further` [n, values] holds the marginals of more histories to fit. Their φ(h) are the last n rows.
-    """
-
-    def __init__(self, histories: Histories, features: Tensor, further: Tensor | None = None) -> None:
-        self.histories = histories
-        x, y = features[: histories.fitted], histories.marginals[: histories.fitted]
-        if further is not None:
-            x, y = torch.cat([x, features[len(histories.marginals) :]]), torch.cat([y, further])
+    def __init__(self, x: Tensor, y: Tensor) -> None:
         self.mean, self.prior = x.mean(0), y.mean(0)
         centred = x - self.mean
         self.gram = (centred.T @ centred).double() / len(x)
@@ -33,6 +26,20 @@ class Probe:
         system = gram + (RIDGE * gram.diag().mean() + STILL) * torch.eye(len(gram))
         weights = torch.linalg.solve(system, self.cross[part]).float()
         return lambda features: torch.addmm(self.prior, features[:, part] - self.mean[part], weights)
+
+
+class Probe(Ridge):
+    """Fitted to φ(h) [histories, width] outside the held-out lanes.
+
+    `further` [n, values] holds the marginals of more histories to fit. Their φ(h) are the last n rows.
+    """
+
+    def __init__(self, histories: Histories, features: Tensor, further: Tensor | None = None) -> None:
+        self.histories = histories
+        x, y = features[: histories.fitted], histories.marginals[: histories.fitted]
+        if further is not None:
+            x, y = torch.cat([x, features[len(histories.marginals) :]]), torch.cat([y, further])
+        super().__init__(x, y)
 
     def scores(self, held_out: Tensor, part: slice) -> dict[str, float]:
         """R² = 1 − the squared error / that of the fitted histories' mean, given the held-out φ(h)."""

@@ -1,33 +1,52 @@
 """The measures of a population along its training."""
 
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from crax.envs.base import Spec
+from crax.envs.base import Environment
+from crax.measures.state import MakeEnv, StateProbe, has_state_probe
 from crax.measures.suite import Scores, Suite, as_untrained, why_unmeasurable
 from crax.metrics.curves import POINTS, sparse_column
-from crax.metrics.names import measure_names
+from crax.metrics.names import OF_BELIEF, OF_STATE, measure_names
 from crax.topologies import Topology
 
 PERCENTS = (1, 2, 4, 6, 8, 10, 14, 20, 30, 50, 100)  # most is learned early
 
 
+def measurer(
+    env: Environment, problem: Any, make_env: MakeEnv, seeds: Sequence[int]
+) -> Suite | StateProbe | None:
+    """What measures φ on the problem that `env` is a copy of, if anything can."""
+    if has_state_probe(env.spec):
+        return StateProbe(env.spec, problem, make_env, seeds)
+    return None if why_unmeasurable(env.spec) else Suite(env.spec, env.horizon)  # type: ignore[arg-type]
+
+
 class Series:
     """`values` [seeds, 1 + PERCENTS, names] begins with the untrained encoders. NaN is not measured."""
 
-    def __init__(self, topology: Topology, spec: Spec, horizon: Any, seeds: int, steps: np.ndarray) -> None:
-        self.topology, self.spec, self.horizon = topology, spec, horizon
-        self.names = measure_names(topology.roles)
+    def __init__(
+        self,
+        topology: Topology,
+        env: Environment,
+        problem: Any,
+        make_env: MakeEnv,
+        seeds: Sequence[int],
+        steps: np.ndarray,
+    ) -> None:
+        self.topology, self._make_suite = topology, partial(measurer, env, problem, make_env, seeds)
+        self.names = measure_names(topology.roles, OF_STATE if has_state_probe(env.spec) else OF_BELIEF)
         self.points = np.array(PERCENTS) * POINTS // 100 - 1
         self.steps = np.append(0, steps[self.points])
-        self.values = np.full((seeds, len(self.steps), len(self.names)), np.nan)
+        self.values = np.full((len(seeds), len(self.steps), len(self.names)), np.nan)
         self._fixed: list[Scores] = []
 
     @cached_property
-    def suite(self) -> Suite | None:
-        return None if why_unmeasurable(self.spec) else Suite(self.spec, self.horizon)
+    def suite(self) -> Suite | StateProbe | None:
+        return self._make_suite()
 
     def add(self, before: int, after: int) -> None:
         """Measures if a point lies beyond `before` steps, and no further than `after`."""

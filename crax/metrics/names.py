@@ -12,13 +12,14 @@ OF_EVALUATION = (*EPISODE_METRICS, "return_se", "discounted_return_se", EPISODES
 EVALUATION_METRICS = tuple(f"{policy}_{name}" for policy in POLICIES for name in OF_EVALUATION)
 
 # The measures of φ. Those of one encoder among several end in its role, such as hidden_r2_aux.
-OF_ENCODERS = ("belief_r2", "hidden_r2", "together", "apart")
+OF_BELIEF, OF_STATE = ("belief_r2", "hidden_r2", "together", "apart"), ("state_r2",)
+OF_ENCODERS = (*OF_BELIEF, *OF_STATE)
 OF_PREDICTOR = ("predictor_kl", "predictor_kl_error")
 UNTRAINED = "_untrained"
 
 
-def measure_names(roles: Sequence[str]) -> list[str]:
-    return [*OF_ENCODERS, *OF_PREDICTOR, *(f"{name}_{role}" for role in roles for name in OF_ENCODERS)]
+def measure_names(roles: Sequence[str], of_encoders: Sequence[str] = OF_ENCODERS) -> list[str]:
+    return [*of_encoders, *OF_PREDICTOR, *(f"{name}_{role}" for role in roles for name in of_encoders)]
 
 
 def split_measure(metric: str) -> tuple[str, str, bool] | None:
