@@ -38,8 +38,8 @@ class Walk(gym.Env):
         return np.full((4, 6, 3), 40 * self.t, np.uint8)
 
 
-gym.register("Walk-v0", Walk)
-WALK = ["env=gymnasium", "env.id=Walk-v0"]
+gym.register("Hike-v0", Walk)
+WALK = ["env=gymnasium", "env.id=Hike-v0"]
 
 
 def agent_of(*overrides):
