@@ -182,7 +182,7 @@ def test_the_result_and_the_tables_need_no_script(browser, study):
         for headline in tab.locator(".headline").all():
             expect(headline).to_be_in_viewport()
         expect(tab.locator(".verdict", has_text="0-Pole")).to_contain_text(
-            "GRU (2) (1 failed, 1 unfinished of 5 seeds)"
+            "GRU (2) (1 failed, 1 unfinished, of 5)"
         )
         expect(tab.locator("#summary table").first.locator("[scope=row]")).to_have_text(
             ["GRU (2) leads", "GRU (1)"]
@@ -327,7 +327,7 @@ FOUR, FAILED, GOING = [4.0, 4.5, 5.0, 5.5], "failed", "unfinished"
 RESULTS = {  # each method's seeds: a final score, or a status
     "B wins": ([1, 2, 3, 3.9], FOUR),
     "A and B tie": ([5.02] * 6, [5.01] * 6, [1] * 6),  # each seed of A beats each of B, by next to nothing
-    "No clear winner: B cannot be told from A": ([1, 2, 3, 5.2], FOUR),
+    "No clear winner: B leads, but does not reliably beat A": ([1, 2, 3, 5.2], FOUR),
     "B leads, but one seed is too few to be sure": ([1], [2]),
     "B leads, but 3 seeds are too few to be sure": ([1, 2, 3], FOUR),
     "B is ahead so far": ([1, 2, 3, 3.9, GOING], FOUR),
@@ -353,6 +353,14 @@ def test_a_verdict_claims_no_more_than_the_seeds_show(tmp_path):
     assert winners[["problem", "method"]].to_numpy().tolist() == [["A wins", "A"], ["B wins", "B"]]
     # Wilson's interval for four of four begins at 4 / (4 + 1.96²).
     assert "100% of the time (95% interval: 51% to 100%)" in found["B wins"].evidence
+
+
+def test_a_seed_that_did_not_learn_is_on_the_page(tmp_path):
+    for seed in range(4):
+        store(tmp_path, [min(step, 10) if seed != 2 else 0 for step in range(40)], seed)
+    (table,) = page.page_data(analyse([tmp_path]), False)["tables"]["diagnoses"]
+    (row,) = (dict(zip(table["head"], own, strict=True)) for own in table["rows"])
+    assert (row["Method"], row["Seeds"], row["Symptom"]) == ("GRU", "2", "stuck")
 
 
 def test_several_problems_also_get_one_verdict_and_one_ranking(tmp_path):

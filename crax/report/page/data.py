@@ -44,7 +44,7 @@ def page_data(report: Report, trust_code: bool) -> Data:
     found = verdicts(report, report.summary.apply(lambda row: looks[row.method, row.variant].name, axis=1))
     overall = overall_verdict(report)
     told = [
-        ("All problems", "From each one's floor, 0, to its ceiling, 1", overall),
+        ("All problems", "Scores rescaled: 0 is poor, and 1 the best", overall),
         *((problem, metric_title(report.headlines[problem]), own) for problem, own in found.items()),
     ]
     return {

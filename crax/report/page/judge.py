@@ -62,7 +62,7 @@ class Judge:
                 f"{best.name} leads, but {in_seeds(seeds)} {'is' if seeds == 1 else 'are'} too few to be sure"
             )
         else:
-            headline = f"No clear winner: {best.name} cannot be told from {listed(close)}"
+            headline = f"No clear winner: {best.name} leads, but does not reliably beat {listed(close)}"
         return Verdict(headline, evidence, {best.Index: LEADS})
 
     def _tie(self, score: str, tied: list[Any], close: list[Any], so_far: bool) -> Verdict:
@@ -74,7 +74,7 @@ class Judge:
         if not all(row.ended >= FEWEST and 2 * row.final_se <= self.margin for row in tied):
             evidence += " More seeds could still part them."
         if close:
-            evidence += f" The seeds cannot tell {listed(close)} from them either."
+            evidence += f" {tied[0].name} does not reliably beat {listed(close)} either."
         return Verdict(headline, evidence, {row.Index: TIED for row in tied})
 
     def _pair(self, row: Any, other: Any) -> Any:

@@ -38,6 +38,7 @@ def page_tables(
     return {
         "summary": [in_rank(table, order, marks) for table in tables.of_scores(report)],
         "aggregate": aggregate,
+        "diagnoses": [_named(*table, looks) for table in tables.of_diagnoses(report)],
         "comparisons": [_named(*table, looks) for table in tables.of_comparisons(report)],
         "measures": [_named(*table, looks) for table in tables.of_measures(report)],
         "settings": [_settings(name, own, looks) for name, own in report.runs.groupby("problem", sort=False)],

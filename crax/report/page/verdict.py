@@ -6,7 +6,7 @@ import pandas as pd
 
 from crax.report.contents import Report
 from crax.report.looks import full_name
-from crax.report.page.judge import Judge, Verdict, in_brief, in_seeds, listed, ranked
+from crax.report.page.judge import Judge, Verdict, in_brief, listed, ranked
 from crax.report.wording import aggregate_cells, summary_cells
 from crax.storage.results import CONDITION
 
@@ -44,6 +44,8 @@ def overall_verdict(report: Report) -> Verdict | None:
     cautions = _without_reference(report, judge, rows)
     if len(partial := scores[scores["iqm"].isna()]):
         cautions.append(f"Not scored on every problem, and so left out: {in_brief(list(partial['name']))}.")
+    if report.summary["note"].any() or report.summary["missing"].any():
+        cautions.append("The cautions on each problem apply here too.")
     return judge.verdict(rows)._replace(cautions=cautions)
 
 
@@ -62,13 +64,13 @@ def _without_reference(report: Report, judge: Judge, rows: list[Any]) -> list[st
 
 def _cautions(rows: list[Any]) -> list[str]:
     found = [f"{row.name} has {row.variant}." for row in rows[:2] if row.variant]
-    if missing := [f"{row.name} ({row.missing} of {in_seeds(row.seeds)})" for row in rows if row.missing]:
-        found.append(f"Without a score: {in_brief(missing)}.")
+    if missing := [f"{row.name} ({row.missing}, of {row.seeds:,})" for row in rows if row.missing]:
+        found.append(f"Seeds without a score: {in_brief(missing)}.")
     if all(row.solved == 0 and not row.unclear for row in rows):
         found.append("No seed of any method solves this problem.")
     if len({row.steps for row in rows}) > 1:
         found.append("The methods were trained for different numbers of steps.")
     for note in dict.fromkeys(row.note for row in rows if row.note):
         noted = [row for row in rows if row.note == note]
-        found.append(f"{'All' if len(noted) == len(rows) > 1 else listed(noted)}: {note}.")
+        found.append(f"{'All methods' if len(noted) == len(rows) > 1 else listed(noted)}: {note}.")
     return found
