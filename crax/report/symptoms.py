@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from crax.report.optima import Optimum
+from crax.report.optima import ROUNDING, Optimum
 
 STUCK, COLLAPSED = "stuck", "collapsed"
 FEWEST_POINTS = 20
 SURE = 3  # standard errors
 SHORT_OF_OPTIMUM, SHORT_OF_PEERS = 0.25, 0.5  # of what there is to learn
 LOST = 0.5  # of what it had gained
+SMALL = 0.1  # of a score, where nothing says what there is to learn
 RISING = 0.05  # of what there is to learn, in the last fifth of training
 
 
@@ -33,7 +34,7 @@ def course(curve: np.ndarray, final: float, se: float) -> Course:
     if len(curve) < FEWEST_POINTS:
         return Course(final, SURE * np.nan_to_num(se), *curve[:1])
     tenth, fifth = len(curve) // 10, len(curve) // 5
-    noise = np.sqrt(np.mean(np.diff(curve) ** 2) / 2)  # of one point
+    noise = np.sqrt(np.mean(np.diff(curve) ** 2) / 2) + ROUNDING * abs(curve).max()  # of one point
     smooth = np.convolve(curve, np.ones(tenth) / tenth, "valid")
     doubt, blur = SURE * (noise * np.sqrt(2 / tenth) if np.isnan(se) else se), SURE * noise / np.sqrt(tenth)
     began, peak = min(curve[0] + SURE * noise, smooth[0] + blur), smooth.max()
@@ -44,9 +45,10 @@ def course(curve: np.ndarray, final: float, se: float) -> Course:
 
 
 def against_optimum(own: Course, optimum: Optimum) -> str:
-    if own.final + own.doubt >= optimum.low - SHORT_OF_OPTIMUM * optimum.scale:
+    matters = SHORT_OF_OPTIMUM * optimum.scale
+    if own.final + own.doubt >= optimum.low - matters:
         return ""
-    if own.fall > max(LOST * (own.peak - own.start), SHORT_OF_OPTIMUM * optimum.scale) and own.climb > 0:
+    if own.fall > max(LOST * (own.peak - own.start), matters) and own.peak > optimum.baseline + matters:
         return COLLAPSED
     return "" if own.rise > RISING * optimum.scale else STUCK
 
@@ -54,12 +56,14 @@ def against_optimum(own: Course, optimum: Optimum) -> str:
 def against_peers(own: Course, peers: float, began_blind: bool) -> str:
     """`peers` is a score that other seeds surely reached.
 
-    Unless a seed `began_blind`, a flat curve may mean that it learned all there is before its first point.
+    Unless a seed `began_blind`, it may have learned all there is before its first point. Then neither a flat
+    curve nor a small difference means anything.
     """
-    if own.fall > LOST * (own.peak - own.start) and own.climb > 0:
+    matters = 0 if began_blind else SMALL * abs(own.start)
+    if own.fall > max(LOST * (own.peak - own.start), matters) and (own.climb > 0 or not began_blind):
         return COLLAPSED
     lead = peers - own.start
-    behind = lead > own.doubt and own.final + own.doubt < peers - SHORT_OF_PEERS * lead
+    behind = lead > max(own.doubt, matters) and own.final + own.doubt < peers - SHORT_OF_PEERS * lead
     flat = began_blind and own.gain <= 0
     return STUCK if (behind or flat) and not own.rise > RISING * max(lead, 0) else ""
 

@@ -240,7 +240,7 @@ def _in_columns(table: pd.DataFrame) -> str:
 
 def _printed_aggregate(overall: Aggregate) -> list[str]:
     if overall.profiles.empty:
-        return ["No method has a score on every problem. For scores over some, choose them with problem=A,B"]
+        return ["No method or variant has a score on every problem. Filters such as problem=A,B can help."]
     return [
         "Over all problems: normalised scores, with 95% intervals\n"
         + _in_columns(telling(aggregate_cells(overall))),

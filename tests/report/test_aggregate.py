@@ -65,7 +65,7 @@ def test_a_method_that_lacks_a_problem_has_no_score_and_changes_no_other(tmp_pat
     assert both.improvement.empty
     assert set(both.profiles["method"]) == {"A"}
     fill(tmp_path, "C", R=[1])
-    assert "No method has a score on every problem" in wording.printed(analyse([tmp_path], **ENDS))
+    assert "No method or variant has a score on every problem" in wording.printed(analyse([tmp_path], **ENDS))
 
 
 def test_each_problem_says_what_it_is_normalised_by(tmp_path):

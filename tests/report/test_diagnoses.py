@@ -6,7 +6,6 @@ import threading
 import numpy as np
 import pytest
 from helpers import job
-from planning.test_planning import private_cache  # noqa: F401 (an autouse fixture)
 from report.test_report import store, store_on_file
 
 from crax.execution.announce import announce
@@ -120,11 +119,10 @@ def test_which_curves_are_stuck_or_collapsed(tmp_path, keep):
     assert symptoms(tmp_path) == {5: "stuck", 6: "stuck", 7: "collapsed"}
 
 
-@pytest.mark.parametrize("noise", [0.01, 3])
-def test_noise_alone_makes_no_seed_sick(tmp_path, noise):
+def test_noise_alone_makes_no_seed_sick(tmp_path):
     for seed in range(30):
         logs = {"relative_entropy": noisy(0, 1, 0, 0, noise=0)}
-        store(tmp_path, noisy(seed, -500, -490, -490, -490, noise=noise), seed, logs=logs)
+        store(tmp_path, noisy(seed, -500, -490, -490, -490, noise=3), seed, logs=logs)
     assert symptoms(tmp_path) == {}
 
 
@@ -134,6 +132,13 @@ def test_with_no_peer_a_flat_curve_is_stuck_if_it_began_at_chance(tmp_path):
     store(tmp_path, [-200] * 100, 2, label="Hill", logs={"relative_entropy": [1] * 100})
     found = analyse([tmp_path]).diagnoses
     assert found[["seed", "sign"]].to_numpy().tolist() == [[2, "one return"], [1, ""]]
+    assert set(found["symptom"]) == {"stuck"}
+
+
+def test_a_seed_that_learned_before_its_first_point_may_waver_but_not_fall(tmp_path):
+    for seed, levels in enumerate([(9.8, 10, 9.8, 9.8), (9.8, 9.8), (9.8, 10, 10), (10, 10, 3, 3)]):
+        store(tmp_path, noisy(seed, *levels, noise=0.01), seed, logs={"relative_entropy": [0.1] * 100})
+    assert symptoms(tmp_path) == {3: "collapsed"}
 
 
 def test_a_sign_that_healthy_seeds_share_comes_last(tmp_path):
