@@ -49,7 +49,7 @@ def curves_figure(report: Report, width: float) -> Figure:
     columns = math.ceil(count / rows)
     if rows * columns > count == 3:  # a column of wide panels, and no hole
         rows, columns = 3, 1
-    height = min(max(0.8 * width / columns, 1.5), 2.3 if rows == 1 else 1.6)
+    height = min(max(0.8 * width / columns, 1.6), 2.3 if rows == 1 else 1.6)
     figure = Figure((width, rows * height), layout="constrained")
     for n, (problem, metric) in enumerate(report.headlines.items()):
         axes = figure.add_subplot(rows, columns, n + 1)
@@ -70,7 +70,7 @@ def aggregate_figure(report: Report, overall: Aggregate, width: float) -> Figure
     shades = report.runs.drop_duplicates(["method", "method_variant"]).set_index(["method", "method_variant"])
     scores = overall.scores.dropna(subset="iqm").join(shades["colour"], on=["method", "variant"])
     scores["name"] = list(map(full_name, scores["method"], scores["variant"]))
-    wide = width >= 3 * PANEL_WIDTH + 1
+    wide = width >= 3 * PANEL_WIDTH
     scores["text"] = scores["name"].map(
         lambda name: textwrap.fill(name, int(LETTERS * width / (5 if wide else 2.6)))
     )
@@ -97,7 +97,11 @@ def aggregate_figure(report: Report, overall: Aggregate, width: float) -> Figure
         _draw_intervals(axes, scores, pairs[["probability", "low", "high"]])
         axes.axvline(0.5, **panels.OPTIMUM_LINE)
         axes.set(xlim=(-0.04, 1.04), xticks=[0, 0.5, 1])
-        axes.set_xlabel(textwrap.fill(f"Probability that {leader['name']} is better", 24 if wide else 36))
+        axes.set_xlabel(
+            textwrap.fill(
+                f"Probability that {leader['name']} is better", int(LETTERS * width / (4 if wide else 1.5))
+            )
+        )
         axes.tick_params(labelleft=not wide)
     for row in scores.itertuples():
         own = overall.profiles.query("method == @row.method and variant == @row.variant")

@@ -41,7 +41,7 @@ def test_the_command_draws_what_was_chosen_at_exactly_that_width(study):
         assert float(box[1]) == pytest.approx(3.5 * 72)
 
 
-@pytest.mark.parametrize("width", [2.5, 6.75])
+@pytest.mark.parametrize("width", [2.5, 5])
 def test_all_text_is_legible_and_on_the_page(study, width):
     report = analyse([study], where="lr=2,1", labels={"lr=2": "fast", "LSTM": "A long label, " * 4})
     with figures.theme(), paper.theme():
