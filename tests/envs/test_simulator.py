@@ -48,7 +48,7 @@ def ring(max_steps=6):
 
     def reset(state, observation, rng):
         observation.cell = state.cell = rng.integers(1, cells)
-        state.marked[state.cell] = 1
+        state.marked[state.cell] = 1 + state.marked.sum()
 
     def step(state, action, observation, rng):
         state.cell = (state.cell + (action == 1)) % cells
@@ -61,6 +61,7 @@ def ring(max_steps=6):
         if state.fault == 8:
             state.size = -1
         reward = math.nan if state.fault == 4 else 0.1 if state.fault == 5 else 0
+        observation.wind[1] += 0 / (state.fault - 9)
         return PRIZES[state.size] if action == 2 else reward, action == 2
 
     def legal(state, action):
@@ -73,7 +74,7 @@ def ring(max_steps=6):
             "cell": Discrete(cells),
             "marked": Discrete(2, cells),
             "size": Discrete(3),
-            "fault": Discrete(9),
+            "fault": Discrete(10),
         },
         observation={"wind": Real(-2, 6, 2), "cell": Discrete(cells)},
         actions=3,
@@ -127,7 +128,7 @@ def test_a_step_by_hand():
     assert out.token.dense(env.spec.token_width)[0, 0].tolist() == pytest.approx(expected)
     assert_same(out.outcome, out.token)
     for vector, cell, marked in ((out.state, 3, [0, 0, 0, 1, 0]), (out.next_state, 4, [1, 0, 0, 1, 0])):
-        expected = [*np.eye(5)[cell], *np.eye(2)[marked].flat, *np.eye(3)[size], *np.eye(9)[0], tag]
+        expected = [*np.eye(5)[cell], *np.eye(2)[marked].flat, *np.eye(3)[size], *np.eye(10)[0], tag]
         assert vector.dense(env.spec.state.width)[0, 0].tolist() == pytest.approx(expected)
 
 
@@ -208,6 +209,20 @@ def test_a_fault_in_a_step_gets_one_line(fault, backend):
         env.step(env.action, env.out)
     if fault in (3, 7):
         assert "test_simulator.py, line" in str(caught.value) or "set fast_paths=false" in str(caught.value)
+
+
+def test_compiled_code_does_not_divide_by_zero():
+    env = environment()
+    env.lanes["state"]["fault"] = 9
+    with pytest.raises(CraxError, match="ZeroDivisionError"):
+        env.step(env.action, env.out)
+
+
+def test_the_state_is_checked_at_an_episodes_end_though_no_critic_reads_it():
+    env = environment()
+    env.lanes["state"]["tag"] = math.nan
+    with pytest.raises(CraxError, match=r"state\.tag is nan"):
+        env.step(env.action + 2, env.out._replace(state=(), next_state=()))
 
 
 @pytest.mark.parametrize(

@@ -86,14 +86,15 @@ def _why_not_compiled(error: Exception) -> str:
     if isinstance(error, KeyError):
         return f"there is no field of name {error.args[0]}{_HINT}"
     text = re.sub(r"\x1b\[\d+m", "", str(error))
-    place = _users_place(_PLACE.findall(text))
+    if isinstance(error, AssertionError) or re.search("Cannot cast .* to nestedarray", text):
+        return "a field that is an array must be assigned through an index, as in state.field[:] = values"
     lines = [line.strip() for line in text.splitlines() if line.strip()]
-    cause = lines[0] if lines else type(error).__name__
-    cause = next((line for line in lines if not line.startswith("Failed in ")), cause)
+    cause = next((line for line in lines if not line.startswith("Failed in ")), type(error).__name__)
     if cause.startswith("No implementation"):
         cause = "there is no " + next(line for line in lines if line.startswith(">>>")).removeprefix(">>> ")
-    cause = re.sub(r"Record\(.*?;\d+;(True|False)\)", "fields", cause)
-    return f"Numba cannot compile it: {cause.rstrip('.:')}{place or '. ' + _RETURNS}"
+    cause = re.sub(r"Record\(.*(True|False)\)", "fields", re.sub(r"Random\(Record.* x 1\)", "rng", cause))
+    place = _users_place(_PLACE.findall(text)) or (_HINT if "NameError" in cause else f". {_RETURNS}")
+    return f"Numba cannot compile it: {cause.rstrip('.:')}{place}"
 
 
 def _users_place(places: list[tuple[str, Any]]) -> str:

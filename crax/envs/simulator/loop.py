@@ -90,7 +90,7 @@ def make_loop(simulator: Simulator, rows: Callable[[Any, int], Any]) -> Any:
                     dones[s, 0, i] = done = bool(terminal) or lane.age >= max_steps
                     write_observation(lane, index, value, i)
                     write_mask(lane, index, value, i, done)
-                    if phases & TELL:
+                    if phases & TELL or done:  # which also checks it
                         write_state(lane, rows(next_state[0], s), rows(next_state[1], s), i)
                 if done and phases & RESET:
                     for k in range(seen - STATE):

@@ -4,6 +4,7 @@ Numba needs every helper marked for compiling, and freezes the values that a fun
 marked throughout, and a digest of exactly what was copied names its machine code, which is so never stale.
 """
 
+import builtins
 import dis
 import marshal
 import sys
@@ -21,8 +22,17 @@ from crax.system.fingerprint import digest
 
 _LIBRARIES = {"numpy", "numba", *sys.stdlib_module_names}
 _RANDOM = ("random", "_random", "numpy.random", "secrets")
+_FORBIDDEN = {
+    "STORE_GLOBAL": "changes the global {}. Keep whatever changes in the state",
+    "IMPORT_NAME": "imports {}. Import it at the top of the file",
+}
 # An index out of bounds, or a division by zero, raises as it does in Python.
-_CHECKED = {"boundscheck": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_CHECKED = {
+    "boundscheck": True,
+    "error_model": "python",
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
 
 
 class Snapshot:
@@ -43,7 +53,11 @@ class Snapshot:
         if function not in self._copies:
             code, held = function.__code__, function.__closure__ or ()
             variables, attributes = _names(code)
-            namespace, cells = {"__name__": function.__module__}, tuple(CellType() for _ in held)
+            namespace = {"__name__": function.__module__, "__builtins__": builtins}
+            cells = tuple(CellType() for _ in held)
+            for step in _instructions(function):
+                if step.opname in _FORBIDDEN:
+                    raise _refusal(function, _FORBIDDEN[step.opname].format(step.argval))
             copy = FunctionType(code, namespace, function.__name__, None, cells)
             defaults = function.__defaults__ or ()
             copy.__defaults__ = tuple(self._value("a default", own, function, ()) for own in defaults)
@@ -115,8 +129,11 @@ class Snapshot:
 
 def _reads_numpy_random(function: FunctionType, name: str) -> bool:
     """`rng.random` has the same attribute, so look at what it follows."""
-    steps = [step.argval for code in _nested(function.__code__) for step in dis.get_instructions(code)]
-    return (name.rpartition(".")[2], "random") in pairwise(steps)
+    return (name.rpartition(".")[2], "random") in pairwise(step.argval for step in _instructions(function))
+
+
+def _instructions(function: FunctionType) -> list[dis.Instruction]:
+    return [step for code in _nested(function.__code__) for step in dis.get_instructions(code)]
 
 
 def _home(value: Any) -> str:
