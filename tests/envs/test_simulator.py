@@ -196,6 +196,11 @@ def test_training_is_replayed_and_resumes_exactly():
         trainer.update()
     assert_same([*first.state_dict().values()], [*second.state_dict().values()])
 
+    with torch.no_grad():
+        for weight in first.weights:
+            weight[0] = math.nan  # a seed that diverges stops no other
+    assert_same(*(trainer.update()[0].reward[1] for trainer in (first, second)))
+
     first.rollout.env.lanes["state"]["fault"] = 1
     with pytest.raises(CraxError, match=FAULTS[1]):
         first.update()
@@ -209,6 +214,14 @@ def test_a_fault_in_a_step_gets_one_line(fault, backend):
         env.step(env.action, env.out)
     if fault in (3, 7):
         assert "test_simulator.py, line" in str(caught.value) or "set fast_paths=false" in str(caught.value)
+
+
+def test_an_illegal_action_is_never_taken():
+    env = environment()
+    env.lanes["state"]["marked"] = 0
+    env.step(env.action + 2, env.out)
+    assert not env.out.done.any()
+    assert not env.out.outcome.index[..., 0].any()
 
 
 def test_compiled_code_does_not_divide_by_zero():

@@ -34,6 +34,8 @@ class SimulatorEnv(gymnasium.Env):
         if not self._playing:
             raise gymnasium.error.ResetNeeded("no episode is under way. Call reset")
         self._actions.check({"action": action})
+        if "action_mask" in (info := self._info()) and not info["action_mask"][action]:
+            raise gymnasium.error.InvalidAction(f"the action {action} is not legal now")
         if self._actions.reals:
             action = np.interp(action, self._actions.reals[0][:2], [-1, 1])
         self._env.action.copy_(torch.tensor(action).view_as(self._env.action))

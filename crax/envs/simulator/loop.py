@@ -79,8 +79,10 @@ def make_loop(simulator: Simulator, rows: Callable[[Any, int], Any]) -> Any:
                 lane, done = lanes[s, i], True
                 if phases & STEP:
                     take_action(lane, rows(actions, s), index, value, i)
-                    if not legal(lane.state, lane.action):
-                        raise Fault("it was given an action that is not legal")
+                    for a in range(n_masks):  # only a seed that has diverged chooses an illegal one
+                        if legal(lane.state, lane.words[end]):
+                            break
+                        lane.words[end] = index[i, 0] = a
                     if phases & TELL:
                         write_state(lane, rows(state[0], s), rows(state[1], s), i)
                     _clear(lane, seen, end)
@@ -127,6 +129,7 @@ def _action_taker(simulator: Simulator, word: int) -> Callable[..., None]:
         for k in range(parts):
             action = actions[0, i] if is_one_choice else actions[i, k]
             if continuous:
+                action = action if math.isfinite(action) else 0  # a seed that diverges must stop no other
                 lane.reals[word + k] = min(low + (np.float64(action) + 1) / 2 * (high - low), high)
                 index[i, k], value[i, k] = places[k], action
             elif 0 <= action < high:
@@ -184,5 +187,5 @@ def _nothing(state: Any, rng: Random) -> None:
     pass
 
 
-def _any_action(state: Any, action: Any) -> bool:
+def _any_action(state: Any, action: int) -> bool:
     return True
