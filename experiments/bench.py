@@ -21,6 +21,7 @@ from typing import NamedTuple
 
 BASELINES = Path(__file__).parent / "baselines"
 OWN = Path(__file__).resolve().parent / "own_gru"
+PROBLEMS = Path(__file__).resolve().parent / "problems"
 OWN_GRU = ["representation=own_gru", f"--config-dir={OWN / 'conf'}"]
 ENVS = ["heaven_hell", "shopping", "rock_sample"]
 # The baseline's name, and a rough rate on one core that only sets how long each timing lasts.
@@ -32,6 +33,12 @@ METHODS = {
     "gru": ("gru", 300e3),
     "gru_raux": ("raux", 200e3),
     "gru_craux": ("craux", 130e3),
+}
+CUES = {
+    "4 numbers": ("VectorCue-v0", {"size": 4}, 5000),
+    "512 numbers": ("VectorCue-v0", {"size": 512}, 4000),
+    "40 × 40 × 3 pixels": ("PixelCue-v0", {"side": 40}, 1500),  # RecurrentPPO's CNN needs 36 or more
+    "128 × 128 × 3 pixels": ("PixelCue-v0", {"side": 128}, 300),
 }
 XLA_COMMAND_BUFFERS = "--xla_gpu_enable_command_buffer=FUSION,CUBLAS,CUBLASLT,CUSTOM_CALL,WHILE"
 
@@ -105,8 +112,7 @@ class Bench:
     def crax_rate(self, work: Work, cores: int = 1, **environment: str) -> tuple[float, float]:
         """The rate in its last progress line, and the peak memory of its largest process in MB."""
         process = self.crax(work, work.steps(self.seconds * cores), cores=cores, **environment)
-        number, prefix = re.findall(r"([\d.]+)([kM]?)/s", process.output)[-1]
-        return float(number) * {"": 1, "k": 1e3, "M": 1e6}[prefix], process.usage.ru_maxrss / 1024
+        return _progress_rate(process), process.usage.ru_maxrss / 1024
 
     def jax_rate(self, work: Work) -> float:
         flags = {key: getattr(work, key) for key in ("seeds", "width", "lanes", "window", "size")}
@@ -192,6 +198,30 @@ def single(bench: Bench) -> None:
         _row(method, f"{ours / 1e3:.1f}", f"{theirs / 1e3:.1f}", f"{ours / theirs:.1f}")
 
 
+def gymnasium(bench: Bench) -> None:
+    _header("A GRU on a remembered cue", "crax, 1 seed, k steps/s", "8 seeds", "RecurrentPPO", "Ratios")
+    path = os.pathsep.join(filter(None, [str(PROBLEMS), os.environ.get("PYTHONPATH")]))
+    for name, (id, keys, rate) in CUES.items():  # the rate is a rough one of RecurrentPPO's
+        own = [f"env.id=cues:{id}", *(f"+env.kwargs.{key}={value}" for key, value in keys.items())]
+        steps = 256 * max(2, round(bench.seconds * rate / 256))
+        ppo = [
+            str(BASELINES / "recurrent_ppo.py"),
+            f"--id=cues:{id}",
+            f"--kwargs={json.dumps(keys)}",
+            f"--steps={steps}",
+        ]
+
+        def measure(own: list[str] = own, ppo: list[str] = ppo, steps: int = steps) -> list[float]:
+            ours = (
+                bench.crax(Work("gymnasium", "gru", seeds, extra=own), 8 * steps // seeds, PYTHONPATH=path)
+                for seeds in (1, 8)
+            )
+            return [*map(_progress_rate, ours), _rate(bench.run(ppo, PYTHONPATH=path))]
+
+        *ours, theirs = rates = bench.median(measure)
+        _row(name, *(f"{n / 1e3:.2f}" for n in rates), ", ".join(f"{n / theirs:.1f}" for n in ours))
+
+
 def start(bench: Bench) -> None:
     def cold() -> Process:
         with tempfile.TemporaryDirectory() as cache:
@@ -207,7 +237,14 @@ def start(bench: Bench) -> None:
         _row(name, f"{bench.median(lambda command=command: [command().seconds])[0]:.1f}")
 
 
-SECTIONS = {section.__name__: section for section in (cells, cores, options, own, single, start, wide)}
+SECTIONS = {
+    section.__name__: section for section in (cells, cores, gymnasium, options, own, single, start, wide)
+}
+
+
+def _progress_rate(crax: Process) -> float:
+    number, prefix = re.findall(r"([\d.]+)([kM]?)/s", crax.output)[-1]
+    return float(number) * {"": 1, "k": 1e3, "M": 1e6}[prefix]
 
 
 def _rate(baseline: Process) -> float:

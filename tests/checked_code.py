@@ -13,7 +13,8 @@ TRACED["plain lru"] = ["representation=lru", "representation.layer_norm=false"]
 
 def lines():
     codes = [trainer(*SMALL, *keys).rollout._act_quickly.code for keys in METHODS.values()]
-    codes += [trainer(*SMALL, "env=pobax_t_maze").rollout._act_quickly.code]
+    problems = ["env=pobax_t_maze"], ["env=gymnasium", "env.id=CartPole-v1"]
+    codes += [trainer(*SMALL, *keys).rollout._act_quickly.code for keys in problems]
     codes += [trainer(*SMALL, *keys).topology.encoders[0]._code for keys in TRACED.values()]
     modules = [module for name, module in sys.modules.items() if name.startswith("crax.")]
     codes += [value for module in modules for value in vars(module).values() if isinstance(value, Checked)]

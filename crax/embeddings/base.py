@@ -1,6 +1,8 @@
 """An embedding written in plain torch for one seed, and the encoder that reads through it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -46,9 +48,18 @@ class Embedded(Representation):
         inner = replace(spec, categories=(), n_reals=stack.module.width, masked=False, picture=None)
         self.encoder = make_encoder(inner)
         self.size = self.encoder.size
+        self._apart: list[ObservationEmbedding] = []  # each seed's, while it acts
 
     def blank(self, *shape: int) -> Memory:
         return self.encoder.blank(*shape)
+
+    @contextmanager
+    def acting(self, memory: Memory) -> Iterator[None]:
+        self._apart = self._split()
+        try:
+            yield
+        finally:
+            self._apart = []
 
     def step(self, memory: Memory, token: Token, first: Tensor, out: Memory) -> None:
         self.encoder.step(memory, self._embed(token), first, out)
@@ -59,13 +70,28 @@ class Embedded(Representation):
     def unroll(self, memory: Memory, tokens: Token, first: Tensor, stepped: Memory | None = None) -> Features:
         return self.encoder.unroll(memory, self._embed(tokens), first)
 
+    def _split(self) -> list[ObservationEmbedding]:
+        """A module for each seed, on views of the weights, for pictures on a CPU.
+
+        There, the grouped convolution that vmap makes takes up to twice as long as one for each seed.
+        """
+        state = [*self.stack.module.parameters(), *self.stack.module.buffers()]
+        if not (self.spec.picture and state and state[0].is_cpu):
+            return []
+        views = zip(*(own.unbind() for own in state), strict=True)
+        return [deepcopy(self.stack.module, dict(zip(map(id, state), own, strict=True))) for own in views]
+
     def _embed(self, token: Token) -> Sparse:
         spec, shape = self.spec, token.index.shape[1:-1]
         seen = token.dense(spec.token_width)[..., spec.first_observation :]
         before = sum(spec.categories) + spec.n_reals - spec.n_thumbnail
         vector = torch.cat([seen[..., :before], seen[..., before + spec.n_thumbnail :]], dim=-1)
         pictures = [token.picture.flatten(1, len(shape))] if isinstance(token, PictureToken) else []
-        embedded = self.stack.run(_forward, vector.flatten(1, -2), *pictures).unflatten(1, shape)
+        inputs = vector.flatten(1, -2), *pictures
+        if apart := self._apart or self._split():
+            embedded = torch.stack([*map(_forward, apart, *inputs)]).unflatten(1, shape)
+        else:
+            embedded = self.stack.run(_forward, *inputs).unflatten(1, shape)
         places = spec.first_observation + torch.arange(embedded.shape[-1], device=embedded.device)
         index, value = token.index[..., : spec.action_entries], token.value[..., : spec.action_entries]
         return Sparse(torch.cat([index, places.expand_as(embedded)], -1), torch.cat([value, embedded], -1))

@@ -279,3 +279,27 @@ def test_what_cannot_work_says_what_to_do():
     spec = GymEnvironment(Population([0], 1), GymProblem("Strict-v0", 0.9, {"actions": "reals"})).spec
     with pytest.raises(CraxError, match="any_actions = True"):
         crax.Learner.for_population(Population([0], 1), spec, [])
+
+
+@pytest.mark.parametrize("keys", [{"mask": "info"}, {"actions": "parts"}])
+def test_replayed_calls_act_as_the_plain_loop_does(keys):
+    replayed, plain = (trainer(*strict(**keys), "critic=history_state").rollout for _ in range(2))
+    plain._act_quickly = plain._act_quickly.function
+    for _ in range(3):
+        torch.testing.assert_close(replayed.collect(), plain.collect(), rtol=0, atol=0)
+    assert "actions" in keys or len(replayed._act_quickly.calls) > 7
+
+
+def test_seeds_embed_pictures_apart_as_they_do_together(monkeypatch):
+    built = trainer(*strict(side=17))
+    built.rollout.collect()
+    weights = [*built.topology.parameters()]
+
+    def results():
+        (features,) = built.rollout.features()
+        return features, torch.autograd.grad(features.square().sum(), weights)
+
+    apart = results()
+    torch.testing.assert_close(apart[0], built.topology.encoders[0].features(built.rollout.stepped[0]))
+    monkeypatch.setattr("crax.embeddings.base.Embedded._split", lambda _: [])
+    torch.testing.assert_close(apart, results(), rtol=1e-3, atol=1e-4)

@@ -56,19 +56,28 @@ class Reals(Actions):
         self.space, self.count = space, math.prod(space.shape)
         _check_count(self.count)
         self.low, self.high = (np.ravel(bound).astype(float) for bound in (space.low, space.high))
-        self.bounded = bool(space.is_bounded())
         self.decode = self._decode
+        if space.is_bounded() and np.issubdtype(space.dtype, np.floating):
+            self._sides, self.decode = (
+                [*zip(self.low.tolist(), self.high.tolist(), strict=True)],
+                self._stretch,
+            )
+
+    def _stretch(self, action: list[float]) -> np.ndarray:
+        """The usual case, in plain Python, which is far quicker than NumPy for a few numbers."""
+        real = [
+            min(low + (x + 1) / 2 * (high - low), high)
+            for x, (low, high) in zip(action, self._sides, strict=True)
+        ]
+        return np.array(real, self.space.dtype).reshape(self.space.shape)
 
     def _decode(self, action: list[float]) -> np.ndarray:
         share, low, high = (np.array(action) + 1) / 2, self.low, self.high
-        if self.bounded:
-            real = low + share * (high - low)
-        else:
-            inner = share.clip(1e-7, 1 - 1e-7)
-            up, down = -np.log1p(-inner), np.log(inner)
-            with np.errstate(invalid="ignore"):
-                choices = [(up + down) / 2, high + down, low + up, low + share * (high - low)]
-            real = np.choose(np.isfinite(high) + 2 * np.isfinite(low), choices)
+        inner = share.clip(1e-7, 1 - 1e-7)
+        up, down = -np.log1p(-inner), np.log(inner)
+        with np.errstate(invalid="ignore"):
+            choices = [(up + down) / 2, high + down, low + up, low + share * (high - low)]
+        real = np.choose(np.isfinite(high) + 2 * np.isfinite(low), choices)
         real = real if np.issubdtype(self.space.dtype, np.floating) else real.round()
         return real.clip(low, high).astype(self.space.dtype).reshape(self.space.shape)
 

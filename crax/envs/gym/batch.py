@@ -1,5 +1,7 @@
 """Steps copies of a Gymnasium environment, one after another, as one batch."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -13,6 +15,7 @@ from crax.envs.gym.problem import GymProblem
 from crax.envs.gym.tokens import Tokens
 from crax.errors import require
 from crax.networks import Size
+from crax.ops.kernel import Kernel
 from crax.ops.random import uniform
 from crax.ops.sparse import Sparse
 from crax.population import Population
@@ -39,37 +42,48 @@ class GymEnvironment(Environment):
         self._streams = self.stream.split(1)
 
         self._tokens, self._done = Tokens(problem, self.spec, rows, pictures), np.zeros(len(rows), bool)
-        index, value = map(self._shared, (self._tokens.index, self._tokens.value))
-        self._token: Token = (
-            PictureToken(index, value, self._shared(pictures)) if problem.picture else Sparse(index, value)
-        )
-        self._results = [self._shared(x) for x in (rows[:, REWARD], rows[:, TERMINAL], self._done)]
+        self._arrays = self._tokens.index, self._tokens.value, *[pictures] * bool(problem.picture)
+        self._token: Token = (PictureToken if problem.picture else Sparse)(*map(self._shared, self._arrays))
+        self._results = rows[:, REWARD], rows[:, TERMINAL], self._done, *self._arrays
+        self._step_lanes = _Callback(self._step)
 
     def reset(self) -> Token:
         self._restart(list(range(len(self.lanes))))
+        self._tokens.set_observations()
         return map_tensors(lambda part: part.to(self.device, copy=True), self._token)
 
     def step(self, action: Tensor, out: Transition) -> None:
-        actions = action.flatten(0, 1).tolist()
-        self._write_state(out.state)
+        if action.is_cpu:
+            self._step_lanes(action, out)
+        else:
+            self._step_lanes(action.cpu(), on_cpu := map_tensors(Tensor.cpu, out))
+            map_tensors(Tensor.copy_, out, on_cpu)
+
+    def _step(self, action: np.ndarray, out: Any) -> None:
+        """`out` has a Transition's fields, as arrays."""
+        reward, terminal, done, outcome, token, state, next_state = out
+        several = self.spec.continuous or self.spec.action_parts
+        actions = (action.reshape(len(self.lanes), -1) if several else action.ravel()).tolist()
+        self._write_state(state)
         try:
             ended = [n for n, lane in enumerate(self.lanes) if lane.step(actions[n])]
         except Exception:
             with self.problem.blamed():
                 raise
-        self._write_state(out.next_state)
+        self._write_state(next_state)
         self._tokens.set_actions(actions)
         self._tokens.set_observations()
         self._done.fill(False)
         if ended:
             self._done[ended] = True
-        _copy((out.reward, out.terminal, out.done, *out.outcome), (*self._results, *self._token))
+        _copy((reward, terminal, done, *outcome), self._results)
         if ended:
             self.infos += [
                 (n // self.shape[1], self._numbers(self.lanes[n])) for n in ended if self.lanes[n].info
             ]
             self._restart(ended)
-        _copy(out.token, self._token)
+            self._tokens.set_observations(ended)
+        _copy(token, self._arrays)
 
     def export(self) -> Any:
         return self.problem.make()
@@ -94,11 +108,10 @@ class GymEnvironment(Environment):
             for n in lanes:
                 self.lanes[n].reset(int(uniform(self._streams[n // self.shape[1]]).item() * SEEDS))
                 self._tokens.set_start(n)
-        self._tokens.set_observations()
 
     def _write_state(self, out: Any) -> None:
         if out and (state := self.problem.state):
-            _copy(out, tuple(map(self._shared, state.encode(state.read([lane.info for lane in self.lanes])))))
+            _copy(out, state.encode(state.read([lane.info for lane in self.lanes])))
 
     def _numbers(self, lane: Lane) -> dict[str, float]:
         hidden = self.problem.state and self.problem.state.key
@@ -154,6 +167,21 @@ def _spec(problem: GymProblem) -> Spec:
     )
 
 
-def _copy(targets: tuple[Tensor, ...], sources: tuple[Tensor, ...]) -> None:
+def _copy(targets: Sequence[np.ndarray], sources: Sequence[np.ndarray]) -> None:
     for target, source in zip(targets, sources, strict=True):
-        target.copy_(source)
+        target[...] = source.reshape(target.shape)
+
+
+class _Callback(Kernel):
+    """Plain Python in a kernel's place, so that call replay can repeat a window's kernels around it."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.function = function
+
+    def bind(self, *arguments: Any) -> Callable[[], None]:
+        self(*arguments)
+        return partial(self.function, *self._arrays)
+
+    def _run(self, arrays: tuple[Any, ...]) -> None:
+        self._arrays = arrays
+        self.function(*arrays)

@@ -33,6 +33,7 @@ class Lane:
         self.env, self.actions, self.row, self.picture = env, actions, row, picture
         self.legal = row[observations.size : REWARD]  # empty without a mask
         self.observe = observations.writer(row[: observations.size], picture)
+        self._starts = np.cumsum([0, *actions.parts[:-1]])
         self._mask = mask_reader(env) if len(self.legal) else None
         weakref.finalize(self, env.close)
 
@@ -68,8 +69,9 @@ class Lane:
             len(flat) == len(self.legal), f"its action mask has {len(flat)} entries, not {len(self.legal)}"
         )
         self.legal[:] = flat != 0
-        starts = np.cumsum([0, *self.actions.parts[:-1]])
-        require(over or bool(np.add.reduceat(self.legal, starts).all()), "its action mask allows no action")
+        require(
+            over or bool(np.add.reduceat(self.legal, self._starts).all()), "its action mask allows no action"
+        )
 
     def _note(self, observation: Any, reward: Any, terminated: bool, over: bool) -> None:
         self.observe(observation)

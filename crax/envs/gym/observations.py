@@ -88,14 +88,16 @@ class Observations:
         plain = [(part.path, slot) for part, slot in slots if part.kind != Kind.TEXT]
         texts = [(part.path, slot) for part, slot in slots if part.kind == Kind.TEXT]
 
+        edges = np.cumsum([_channels_last(part.space.low).shape[2] for part in self.pictures], dtype=int)
+        layers = [*map(_picture_writer, self.pictures, np.split(picture, edges[:-1], axis=-1))]
+
         def write(observation: Any) -> None:
             for path, slot in plain:
                 slot[...] = part_of(observation, path) if path else observation
             for path, slot in texts:
                 slot[...] = crc32(part_of(observation, path).encode()) % TEXTS
-            if self.pictures:
-                layers = [_bytes(part_of(observation, part.path), part.space) for part in self.pictures]
-                np.concatenate(layers, axis=-1, out=picture, casting="unsafe")
+            for write_layer in layers:
+                write_layer(observation)
 
         return write
 
@@ -173,17 +175,29 @@ def _digits(kind: Kind, size: int) -> list[tuple[int, int]]:
     return [(1, BASE), *((BASE * divisor, own) for divisor, own in _digits(kind, -(-size // BASE)))]
 
 
-def _channels_last(picture: np.ndarray) -> np.ndarray:
+def _axes(shape: tuple[int, ...]) -> list[int]:
     """Its sides are the two largest neighbouring axes. The others, such as stacked frames, are channels."""
-    first = int(np.argmax(np.minimum(picture.shape[:-1], picture.shape[1:])))
-    moved = np.moveaxis(picture, (first, first + 1), (0, 1))
+    first = int(np.argmax(np.minimum(shape[:-1], shape[1:])))
+    return [first, first + 1, *range(first), *range(first + 2, len(shape))]
+
+
+def _channels_last(picture: np.ndarray) -> np.ndarray:
+    moved = picture.transpose(_axes(picture.shape))
     return moved.reshape(*moved.shape[:2], -1)
 
 
-def _bytes(picture: Any, space: spaces.Box) -> np.ndarray:
-    if space.dtype != np.uint8 or space.high.flat[0] != 255:
-        picture = (255 * (picture - 1.0 * space.low) / (space.high - 1.0 * space.low)).clip(0, 255).round()
-    return _channels_last(np.asarray(picture))
+def _picture_writer(part: Part, layers: np.ndarray) -> Callable[[Any], None]:
+    """What copies this part of an observation into its channels [height, width, n], as bytes."""
+    space, axes = part.space, _axes(part.shape)
+    slot = layers.reshape([part.shape[axis] for axis in axes], copy=False).transpose(np.argsort(axes))
+    is_bytes = space.dtype == np.uint8 and space.high.flat[0] == 255
+    scale = None if is_bytes else 255 / (space.high - 1.0 * space.low)
+
+    def write(observation: Any) -> None:
+        picture = part_of(observation, part.path)
+        slot[...] = picture if is_bytes else ((picture - 1.0 * space.low) * scale).clip(0, 255).round()
+
+    return write
 
 
 def _picture_shape(parts: Sequence[Part]) -> tuple[int, int, int] | None:

@@ -13,6 +13,7 @@ from crax.envs.gym.lane import REWARD
 from crax.envs.gym.problem import GymProblem
 from crax.envs.pomdp import Floats
 from crax.errors import CraxError
+from crax.ops.kernel import Kernel
 
 _LARGEST = np.finfo(np.float32).max
 
@@ -52,10 +53,10 @@ class Tokens:
         self._action_value[lane] = 0
         self.index[lane, 0], self.value[lane, 0] = self.spec.n_actions, 1
 
-    def set_observations(self) -> None:
-        own, rows = self.problem.observations, self.rows
-        if not (usable := np.abs(rows) <= _LARGEST).all():
-            lane, place = np.argwhere(~usable)[0]
+    def set_observations(self, lanes: list[int] | slice = slice(None)) -> None:
+        own, rows = self.problem.observations, self.rows[lanes]
+        if not np.abs(rows).max() <= _LARGEST:
+            lane, place = np.argwhere(~(np.abs(rows) <= _LARGEST))[0]
             what = "the reward" if place == rows.shape[1] + REWARD else "an observation with the value"
             raise CraxError(f"{self.problem.name} returned {what} {rows[lane, place]:g}, which is unusable")
         if split := len(own.least):
@@ -66,24 +67,36 @@ class Tokens:
                     "which its observation space does not allow"
                 )
             classes = own.classes(whole)
-            np.add(classes, self._offsets, out=self._classes)
+            self._classes[lanes] = classes + self._offsets
             if own.n_classes < classes.shape[1]:
                 # Most digits of a grid of codes are always 0. As inputs, they would drown the others.
-                self._digits[:, own.n_classes :] = classes[:, own.n_classes :] != 0
+                self._digits[lanes, own.n_classes :] = classes[:, own.n_classes :] != 0
         if split < own.size:
             centre, scale = self.problem.calibration
-            self._reals[:] = np.arcsinh((rows[:, split : own.size] - centre) * scale)
+            self._reals[lanes] = np.arcsinh((rows[:, split : own.size] - centre) * scale)
         if self.spec.picture:
-            self._thumbnail[:] = thumbnails(self.pictures).reshape(len(rows), -1)
+            _thumbnails(self.pictures, np.arange(len(self.rows))[lanes], self._thumbnail)
         if self.spec.masked:
-            self._mask[:] = rows[:, own.size : REWARD]
+            self._mask[lanes] = rows[:, own.size : REWARD]
 
 
-def thumbnails(pictures: np.ndarray) -> Floats:
-    """Means over a coarse grid, from 0 to 2: [n, height, width, channels] → [n, THUMBNAIL, THUMBNAIL, c]."""
-    down, across = (np.arange(THUMBNAIL + 1) * side // THUMBNAIL for side in pictures.shape[1:3])
-    bands = np.stack(
-        [band.sum(axis=1, dtype=np.uint16) for band in np.split(pictures, down[1:-1], axis=1)], axis=1
-    )
-    sums = np.add.reduceat(bands, across[:-1], axis=2, dtype=np.uint32)
-    return sums * (2 / 255 / np.outer(np.diff(down), np.diff(across)))[..., None]
+@Kernel
+def _thumbnails(pictures: Any, lanes: Any, out: Any) -> None:
+    """Means over a coarse grid, from 0 to 2: [n, height, width, channels] → [n, THUMBNAIL² · channels]."""
+    _, height, width, channels = pictures.shape
+    for n in lanes:
+        picture = np.ascontiguousarray(pictures[n]).reshape(height, -1)
+        for y in range(THUMBNAIL):
+            top, bottom = y * height // THUMBNAIL, (y + 1) * height // THUMBNAIL
+            band = np.zeros(width * channels, np.uint32)
+            for row in range(top, bottom):
+                for i in range(len(band)):
+                    band[i] += picture[row, i]
+            for x in range(THUMBNAIL):
+                left, right = x * width // THUMBNAIL, (x + 1) * width // THUMBNAIL
+                for c in range(channels):
+                    total = 0
+                    for column in range(left, right):
+                        total += band[column * channels + c]
+                    cells = (bottom - top) * (right - left)
+                    out[n, (y * THUMBNAIL + x) * channels + c] = total * 2 / (255 * cells)
