@@ -7,7 +7,7 @@ BIN := .venv/bin
 
 SEEDS ?= 40
 
-.PHONY: quickstart figures ablations alternatives tune tune-alternatives redraw bench test
+.PHONY: quickstart ladder figures ablations alternatives tune tune-alternatives redraw bench test
 
 # With no NVIDIA GPU, torch comes from this disk if pip has it, or else from the CPU index, or else from PyPI.
 .venv/.installed: pyproject.toml
@@ -28,6 +28,13 @@ quickstart: .venv/.installed
 	$(BIN)/crax +experiment=quickstart
 	$(BIN)/crax-report multirun_outputs/quickstart
 
+ladder: .venv/.installed
+	$(BIN)/crax +experiment=ladder
+	$(BIN)/crax-env rock_sample --solve
+	$(BIN)/crax-env rock_sample size=7 rocks=8 version=1 --solve
+	$(BIN)/crax-report multirun_outputs/ladder
+	$(BIN)/python experiments/ladder.py multirun_outputs/ladder/report multirun_outputs/ladder/report/ladder.png
+
 figures: .venv/.installed
 	$(BIN)/crax +experiment=paper 'seed=range($(SEEDS))'
 	$(BIN)/crax-env rock_sample --solve
@@ -39,14 +46,14 @@ ablations alternatives: .venv/.installed
 	$(BIN)/crax-report multirun_outputs/$@
 
 tune: .venv/.installed
-	$(BIN)/crax-tune +experiment=paper
+	$(BIN)/crax-tune +experiment=paper search=paper
 	cp multirun_outputs/tuning/trials.csv experiments/tuning/
-	$(BIN)/python experiments/tuning/adopt.py experiments/tuning/trials.csv
+	$(BIN)/python experiments/tuning/adopt.py paper experiments/tuning/trials.csv
 
 tune-alternatives: .venv/.installed
 	$(BIN)/crax-tune +experiment=alternatives search=rates seed=1000,1001 output_dir=multirun_outputs/rates
 	cp multirun_outputs/rates/trials.csv experiments/tuning/rates.csv
-	$(BIN)/python experiments/tuning/adopt.py experiments/tuning/rates.csv
+	$(BIN)/python experiments/tuning/adopt.py alternatives experiments/tuning/rates.csv
 
 redraw: .venv/.installed
 	$(BIN)/python experiments/results.py draw

@@ -9,12 +9,12 @@ defaults:
   - learner: a2c
   - critic: history
   - optimizer: adam
-  - optional tuned: ${learner}_${env}
-  - optional tuned/by_method: ${learner}_${optimizer}_${env}_${representation}_${aux_topology}
-  - optional tuned/by_alternative: null  # chosen by +alternative
   - override hydra/sweeper: batched_seeds
   - override hydra/hydra_logging: disabled
   - override hydra/job_logging: none  # `disabled` would silence a launcher in its own logs
+
+tuned:  # +tuned=paper puts a table of tuned values here
+  method: null  # its row, which +method chooses
 
 seed: 0  # an integer or a list; a sweep over it becomes one job
 steps: 2_000_000  # environment steps for each seed

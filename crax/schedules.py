@@ -3,11 +3,13 @@
 import torch
 from torch import Tensor, nn
 
-from crax.population import PerSeed
+from crax.population import PerSeed, Population
 
 
 class Schedule(nn.Module):
     """Gives each seed's value. One that follows learning keeps what it has seen in buffers."""
+
+    spans_run = True  # it depends on `progress`, so a short run is not the start of a long one
 
     def forward(self, progress: Tensor) -> Tensor:
         """From the share of training that is done, a number → [seeds] or a number, in float64."""
@@ -20,6 +22,7 @@ class Linear(Schedule):
     def __init__(self, last: float, late_factor: float, late_from: float) -> None:
         super().__init__()
         self.last, self.late_factor, self.late_from = last, late_factor, late_from
+        self.spans_run = (last, late_factor) != (1, 1)
 
     def forward(self, progress: Tensor) -> Tensor:
         value = 1 - progress * (1 - self.last)
@@ -35,6 +38,33 @@ class Geometric(Schedule):
             torch.tensor(setting, dtype=torch.float64, device=device) for setting in (first, last, share)
         )
         self.log_ratio = (end / self.first).nan_to_num(nan=1).log()  # 0 stays 0
+        self.spans_run = first != last
 
     def forward(self, progress: Tensor) -> Tensor:
         return self.first * ((progress / self.share).clamp(max=1) * self.log_ratio).exp()
+
+
+class Cooling(Schedule):
+    """The heat, which falls from 1 towards 0 as the policy makes up its mind, however long the run is.
+
+    It is 1 / (1 + (T / steps)²). The clock T crawls while the policy is uniform, and so has found nothing to
+    prefer, and it races once the policy is sure.
+    """
+
+    spans_run = False
+    SLOWEST, GAIN, FASTEST = 0.06, 14.0, 6.0  # of the clock, in steps for each step
+
+    def __init__(self, population: Population, steps: PerSeed) -> None:
+        super().__init__()
+        self.steps = population.tensor(steps, torch.float64)
+        self.clock = nn.Buffer(population.zeros(dtype=torch.float64))
+
+    def forward(self, progress: Tensor) -> Tensor:
+        return 1 / (1 + (self.clock / self.steps).square())
+
+    def observe(self, relative_entropy: Tensor, steps: int) -> None:
+        """Takes in so many steps of a policy, whose entropy [seeds] is 1 if it is uniform."""
+        sureness = (1 - relative_entropy).clamp(min=0)
+        self.clock.add_(
+            steps * (self.SLOWEST + self.GAIN * sureness * sureness.sqrt()).clamp(max=self.FASTEST)
+        )

@@ -2,3 +2,4 @@
 # The paper's baseline, to compare with.
 defaults:
   - /method: gru
+  - /tuned: paper

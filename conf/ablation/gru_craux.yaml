@@ -2,3 +2,4 @@
 # The paper's method, to compare with.
 defaults:
   - /method: gru_craux
+  - /tuned: paper

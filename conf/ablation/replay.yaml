@@ -2,6 +2,7 @@
 # GRU-CRAux, with one replayed auxiliary update after each window.
 defaults:
   - /method: gru_craux
+  - /tuned: paper
 
 aux_topology:
   label: CRAux-Replay

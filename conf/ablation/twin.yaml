@@ -1,5 +1,6 @@
 # @package _global_
 # CRAux's two GRUs without the auxiliary loss, with the settings tuned for GRU.
 defaults:
+  - /method: gru
+  - /tuned: paper
   - override /aux_topology: twin
-  - override /tuned/by_method: ${learner}_${optimizer}_${env}_gru_none

@@ -1,6 +1,9 @@
 # @package _global_
 # CRAux, with the same prediction and no latent.
 defaults:
+  - /method: gru_craux
+  - /tuned: alternatives
   - override /aux_task: direct
-  - override /aux_topology: craux
-  - override /tuned/by_alternative: ${optimizer}_${env}_direct
+
+tuned:
+  alternative: direct

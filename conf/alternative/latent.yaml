@@ -1,6 +1,9 @@
 # @package _global_
 # CRAux, predicting the next φ and the reward.
 defaults:
+  - /method: gru_craux
+  - /tuned: alternatives
   - override /aux_task: latent
-  - override /aux_topology: craux
-  - override /tuned/by_alternative: ${optimizer}_${env}_latent
+
+tuned:
+  alternative: latent

@@ -1,7 +1,9 @@
 # @package _global_
 # CRAux, with linear recurrent units.
 defaults:
+  - /method: gru_craux
+  - /tuned: alternatives
   - override /representation: lru
-  - override /aux_topology: craux
-  - override /tuned/by_method: a2c_${optimizer}_${env}_gru_craux
-  - override /tuned/by_alternative: ${optimizer}_${env}_lru
+
+tuned:
+  alternative: lru

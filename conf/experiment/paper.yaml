@@ -1,5 +1,8 @@
 # @package _global_
 # The paper's figure: its seven methods on its three domains.
+defaults:
+  - /tuned: paper
+
 output_dir: multirun_outputs/paper
 
 hydra:

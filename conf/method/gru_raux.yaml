@@ -2,3 +2,6 @@
 defaults:
   - override /representation: gru
   - override /aux_topology: raux
+
+tuned:
+  method: gru_raux

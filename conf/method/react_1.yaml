@@ -5,3 +5,5 @@ defaults:
 
 representation:
   memory: 1
+tuned:
+  method: react_1

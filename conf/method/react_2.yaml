@@ -5,3 +5,5 @@ defaults:
 
 representation:
   memory: 2
+tuned:
+  method: react_2

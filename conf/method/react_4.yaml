@@ -5,3 +5,5 @@ defaults:
 
 representation:
   memory: 4
+tuned:
+  method: react_4

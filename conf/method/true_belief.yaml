@@ -2,3 +2,6 @@
 defaults:
   - override /representation: belief
   - override /aux_topology: none
+
+tuned:
+  method: true_belief

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from omegaconf import OmegaConf
 
@@ -47,9 +48,10 @@ critic          history, or history_state, which also reads the hidden state
 optimizer       adam, adamw or rmsprop (optimizer.lr, optimizer.aux_lr)
 +method         sets representation and aux_topology to one of the paper's seven methods:
                 true_belief, react_1, react_2, react_4, gru, gru_raux or gru_craux
++tuned          paper: the paper's way to learn, with the values that were tuned for +method
 +alternative    GRU-CRAux with one part swapped, and learning rates tuned for that:
                 lstm, lru, attention, direct, latent or ppo
-+experiment     a whole study: quickstart, paper, ablations, alternatives or bench
++experiment     a whole study: quickstart, ladder, paper, ablations, alternatives or bench
 +ablation       a condition of the ablations: aux_only, twin, wide, replay or no_keep_bias
 +cluster        slurm, to send a sweep's jobs there
 
@@ -64,7 +66,7 @@ crax-tune searches settings, with the same trials for every method. It takes the
 
   crax-tune env=pomdp_file env.path=maze.pomdp aux_topology=none,craux     tune two methods alike
   crax-tune env=shopping search.trials=32 optimizer.lr=0.003               lr is then not searched
-  crax-tune +experiment=paper                                              the paper's 21 cells
+  crax-tune +experiment=paper search=paper                                 the paper's 21 cells
 
 It prints the command of each winner. Run the same command again to resume it. Unless you set them,
 seed is 1000 to 1007 and output_dir is multirun_outputs/tuning.
@@ -76,8 +78,10 @@ docs/tuning.md explains the rounds and the rule."""
 
 
 def help_text(arguments: Sequence[str], config: str = "config") -> str:
-    """With the config that any group options among the arguments choose."""
-    choices = [text for text in arguments if re.fullmatch(r"\+?\w+=[A-Za-z_]\w*", text)]
+    """With the config that the plain overrides among the arguments give."""
+    choices = [text for text in arguments if re.fullmatch(r"\+?[\w.]+=[-+\w.]+", text)]
     if config == "tune":
         return TUNE_HELP.format(config=OmegaConf.to_yaml(compose(choices, config).search))
-    return HELP.format(config=OmegaConf.to_yaml(compose(choices)))
+    cfg = compose(choices)  # a study's table gives no values until a method chooses its row
+    values: Any = OmegaConf.to_container(cfg, resolve=bool(cfg.tuned.method) or len(cfg.tuned) == 1)
+    return HELP.format(config=OmegaConf.to_yaml({key: own for key, own in values.items() if key != "tuned"}))

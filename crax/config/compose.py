@@ -9,7 +9,7 @@ import hydra
 from hydra._internal.utils import get_args_parser
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import DictConfig, open_dict
 
 from crax.config import schema, yaml_files
 
@@ -18,14 +18,8 @@ _PACKAGE = Path(__file__).parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
 
-def _by_memory(values: dict[int, float], *, _root_: DictConfig) -> float:
-    """React-m's tuned value, from the nearest m that was tuned. Hydra picks files by option, not by m."""
-    return values[min(values, key=lambda memory: abs(memory - _root_.representation.memory))]
-
-
 schema.register()
 yaml_files.register()
-OmegaConf.register_new_resolver("by_memory", _by_memory)
 
 
 def compose(overrides: Sequence[str], name: str = "config", with_hydra: bool = False) -> DictConfig:

@@ -13,6 +13,7 @@ from crax.config.components import load_problem, name_of
 from crax.config.compose import CONF
 from crax.config.schema import OPTIONS
 from crax.envs.pomdp import POMDP
+from crax.errors import require
 from crax.storage.code import TRAINING, Modules, is_crax, modules_of, modules_of_target, name_of_code
 from crax.storage.job import Job, Passed, with_passed
 from crax.storage.other_code import accepting
@@ -38,7 +39,11 @@ OPERATIONAL = (
 
 def make_job(cfg: DictConfig, passed: Passed | None = None) -> Job:
     passed = passed or {}
+    require(
+        cfg.tuned.method or len(cfg.tuned) == 1, "a table of tuned values needs +method to choose its row"
+    )
     config: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
+    del config["tuned"]
     check_keys(cfg, "")
     config["steps"] = int(config["steps"])  # users write 2e6
     seeds = check_seeds(config["seed"])
@@ -120,7 +125,8 @@ def identify_problem(
         del settings["path"]
     if not isinstance(problem, POMDP):
         own = {name: value for name, value in modules.items() if not is_crax(name)}
-        own |= {"path": digest(path.read_bytes())} if path.is_file() else {}
+        if path.is_file():  # also as a setting, since accepting other code does not accept other data
+            own["path"] = settings["content"] = digest(path.read_bytes())
         settings |= {"source": name_of_code(own)} if own else {}
     return settings, modules
 

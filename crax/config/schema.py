@@ -185,6 +185,12 @@ class A2C(Component):
     entropy_weight: float = not_negative()
     final_entropy_weight: float = not_negative()
     entropy_decay_share: float = between(1e-6, 1)
+    barrier_weight: float = not_negative()
+    final_barrier_weight: float = not_negative()
+    bonus_weight: float = not_negative()
+    cooling_steps: float | None = between(1, 10**12)
+    robust_scales: bool = MISSING
+    max_discount: float = between(0, 1)
     normalisation_rate: float = between(1e-6, 1)
 
 
@@ -202,6 +208,8 @@ class Optimizer(Component):
     final_lr_fraction: float = between(0, 1)
     late_lr_factor: float = positive()
     late_from: float = between(0, 1)
+    heat_exponent: float = between(0, 10)
+    max_step: float | None = between(1e-6, 1e6)
     max_grad_norm: float = positive()
     eps: float = between(1e-30, 1)
 
@@ -250,6 +258,7 @@ class Config:
     learner: Any = MISSING
     critic: Any = MISSING
     optimizer: Any = MISSING
+    tuned: Any = MISSING
     seed: Any = MISSING
     steps: int | float = _rule("a whole number from 100 to 1e12", lambda n: 100 <= n <= 1e12 and n % 1 == 0)
     lanes: int = between(1, 4096)

@@ -22,6 +22,7 @@ class Window(NamedTuple):
     action_entries: Sparse | tuple[()] = ()  # the outcome's, where an action is more than one choice
     state: Sparse | tuple[()] = ()  # s_t, if the critic reads it. Nothing else may
     next_state: Sparse | tuple[()] = ()
+    novelty: Tensor | tuple[()] = ()  # of each outcome, if the learner pays a bonus for it
 
     @property
     def action(self) -> Tensor:

@@ -116,6 +116,8 @@ class Cohort:
             elif self.over:
                 status = FINISHED
                 save_arrays(run.agent, {key: value[n] for key, value in agent_arrays(state).items()})
+                if self.trainer.extendable:
+                    save_arrays(run.end, _own(state, n))
             curve = self.curves.curve(n, self.steps)
             for series in (self.evaluations, self.measures):
                 curve |= series.curve(n, len(curve["step"]))
@@ -132,8 +134,7 @@ class Cohort:
         state = self._state() | self._examples()  # so that its agent can be loaded
         for n, seed in enumerate(self.seeds):
             if self.curves.diverged[n] < 0 and not self.over:
-                own = {k: v[n][v[n] >= 0] if _RAGGED in k else v[n] for k, v in state.items()}
-                save_arrays(self.job.run(seed).checkpoint, own)
+                save_arrays(self.job.run(seed).checkpoint, _own(state, n))
 
     def _record(self, seed: int) -> dict[str, Any]:
         """The stored one, unless that is of an earlier training, which left no checkpoint."""
@@ -199,6 +200,7 @@ class Cohort:
     def _state(self) -> Arrays:
         trainer = {f"trainer.{key}": value.cpu().numpy() for key, value in self.trainer.state_dict().items()}
         curves = {f"curves.{key}": value for key, value in self.curves.state().items()}
+        trainer["extendable"] = np.full(len(self.seeds), self.trainer.extendable)
         infos = {"infos.names": self.infos.names, "infos.sums": self.infos.sums}
         return (
             trainer
@@ -213,6 +215,10 @@ def _seed_torch(*numbers: int) -> None:
     torch.default_generator.manual_seed(hash(numbers))
     if torch.cuda.is_initialized():
         torch.cuda.manual_seed(hash(numbers))
+
+
+def _own(state: Arrays, n: int) -> Arrays:
+    return {key: value[n][value[n] >= 0] if _RAGGED in key else value[n] for key, value in state.items()}
 
 
 def _stack(checkpoints: Sequence[Arrays], prefix: str) -> Arrays:

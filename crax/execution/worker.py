@@ -21,6 +21,7 @@ import torch
 
 from crax.errors import CraxError
 from crax.execution.cohort import Cohort
+from crax.execution.extension import borrowed_checkpoint, shorter_runs
 from crax.execution.pool import GRACE_SECONDS
 from crax.storage.job import Job, split_evenly
 from crax.storage.store import FAILED, Arrays, Damaged, load_arrays
@@ -34,7 +35,7 @@ PROGRESS_SECONDS, RECORD_SECONDS = 0.25, 10
 class Worker:
     def __init__(self, job: Job, device: str, send: Callable[..., None], stop: threading.Event) -> None:
         self.job, self.device, self.send, self.stop = job, device, send, stop
-        self.warm = False
+        self.warm, self.shorter = False, shorter_runs(job)
 
     def train(self) -> None:
         seeds = self.job.seeds
@@ -86,7 +87,10 @@ class Worker:
         try:
             return load_arrays(self.job.run(seed).checkpoint)
         except FileNotFoundError:
-            return {}
+            job, own = self.job.member(seed)
+            if checkpoint := borrowed_checkpoint(job, own, self.shorter if job is self.job else []):
+                self.send(notice=f"{job.title} goes on from the stored runs that have fewer steps")
+            return checkpoint
         except Damaged as error:
             self.send(notice=f"{error}, so that seed starts again")
             return {}

@@ -1,23 +1,25 @@
-"""What actor-critic learners share: their networks, advantages, scales and entropy schedule."""
+"""What actor-critic learners share: their networks, advantages, scales and ways to explore."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from crax.distributions import distribution_for
 from crax.envs.base import Spec
 from crax.envs.window import Window
-from crax.learners.critic import Critic, RunningRMS
+from crax.learners.critic import Critic
 from crax.learners.losses import advantages
+from crax.learners.scales import TINY, RunningRMS, TypicalGain, TypicalReward
 from crax.metrics.logs import Losses
 from crax.networks import MLP, Size
 from crax.population import PerSeed, Population, per_seed_mean
 from crax.representations.base import Features
-from crax.schedules import Geometric, Schedule
+from crax.schedules import Cooling, Geometric, Schedule
 
-# The least scale of values and advantages, in units of the largest |reward|, so noise is not magnified.
+# The least scale of values and advantages, in units of reward, so noise is not magnified.
 FLOOR = 0.01
 
 NextValues = Callable[[Tensor, Critic], Tensor]
@@ -52,9 +54,25 @@ class ActorCritic(nn.Module):
         final_entropy_weight: PerSeed,
         normalisation_rate: float,
         entropy_decay_share: PerSeed = 1.0,
+        barrier_weight: PerSeed = 0.5,
+        final_barrier_weight: PerSeed = 0.004,
+        bonus_weight: float = 2.5,
+        cooling_steps: PerSeed | None = 200_000,
+        robust_scales: bool = True,
+        max_discount: float = 0.99,
     ) -> None:
+        """conf/learner/shared/actor_critic.yaml says what each setting means."""
         super().__init__()
-        self.population, self.spec = population, spec
+        self.population, self.spec, self.discount = population, spec, min(spec.discount, max_discount)
+        self.barrier_weight, self.final_barrier_weight = (
+            population.tensor(weight, torch.float32) for weight in (barrier_weight, final_barrier_weight)
+        )
+        self.has_barrier, self.bonus_weight = (
+            bool(np.any(barrier_weight) or np.any(final_barrier_weight)),
+            bonus_weight,
+        )
+        self.cooling = Cooling(population, cooling_steps) if cooling_steps else None
+        self.heat = population.zeros() + 1  # as it was when the last window began
         self.gae_lambda = population.tensor(gae_lambda, torch.float32).view(-1, 1, 1)
         self.value_weight = population.tensor(value_weight, torch.float32)
         self.entropy_weight: Schedule = Geometric(
@@ -63,7 +81,9 @@ class ActorCritic(nn.Module):
         self.distribution = distribution_for(spec)
         self.actor = MLP(population, sizes, width, self.distribution.n_outputs, gain=0.01)
         self.critic = Critic(population, spec, sizes, width)
-        self.largest_reward = nn.Buffer(population.zeros() + 1e-12)  # seen so far
+        self.largest_reward = nn.Buffer(population.zeros() + TINY)  # seen so far
+        self.typical_reward = TypicalReward(population, normalisation_rate) if robust_scales else None
+        self.typical_gain = TypicalGain(population, normalisation_rate) if robust_scales else None
         self.target_rms = RunningRMS(population, normalisation_rate)
         self.advantage_rms = RunningRMS(population, normalisation_rate)
 
@@ -79,37 +99,55 @@ class ActorCritic(nn.Module):
         """[seeds, time, lanes]"""
         return self.critic(*features, *filter(None, [window.state]))
 
-    @torch.no_grad()
-    def diagnostics(self, policy: Policy, targets: Targets, window: Window) -> Losses:
-        """What tells why a seed does not learn."""
-        spread = self.distribution.spread(policy.outputs, per_seed_mean(policy.entropy))
-        centred = targets.target - per_seed_mean(targets.target).view(-1, 1, 1)
-        unexplained = per_seed_mean(targets.advantage.square()) / per_seed_mean(centred.square())
-        logs = {
-            "explained_variance": (1 - unexplained.nan_to_num(nan=1)).clamp(min=-1),
-            "entropy_weight": targets.temperature / self.largest_reward,
-            "relative_entropy": spread.relative_entropy,
-            "rarest_action": spread.rarest_action,
-            "reward_rate": per_seed_mean((window.reward != 0).float()),
-        }
-        return {name: value for name, value in logs.items() if value is not None}
-
     def rescale(self, window: Window) -> None:
         """Takes in a window's rewards. Call it before the critic sees that window."""
-        unit = self.largest_reward
-        unit.clamp_(min=window.reward.abs().amax((1, 2)))
+        self.largest_reward.clamp_(min=window.reward.abs().amax((1, 2)))
+        unit = self.typical_reward(window.reward) if self.typical_reward else self.largest_reward
+        self.unit = unit.clone()  # of reward, for this window
         self.critic.rescale(self.target_rms(FLOOR * unit).where(self.target_rms.weight > 0, unit))
 
     @torch.no_grad()
     def targets(self, value: Tensor, window: Window, next_values: NextValues, progress: Tensor) -> Targets:
-        """From V(h) [seeds, time, lanes], once for each window."""
+        """From V(h) [seeds, time, lanes], once for each window. The bonus reaches nothing but these."""
+        self.heat, reward = self.cooling(progress).float() if self.cooling else self.heat, window.reward
+        if isinstance(window.novelty, Tensor):
+            reward = reward + (self.bonus_weight * self.heat * self.unit).view(-1, 1, 1) * window.novelty
         following, ends = next_values(value, self.critic), (window.terminal, window.done)
-        advantage = advantages(window.reward, value, following, *ends, self.spec.discount, self.gae_lambda)
+        advantage = advantages(reward, value, following, *ends, self.discount, self.gae_lambda)
         target = value + advantage
         advantage -= per_seed_mean(advantage).view(-1, 1, 1)
         self.target_rms.add(target)
         self.advantage_rms.add(advantage)
-        unit = self.largest_reward
+        # A typical reward can be nearly as large as the largest, and advantages are then far smaller.
+        floor = FLOOR * self.unit * (0.1 if self.typical_gain else 1)
+        if self.typical_gain:
+            self.typical_gain.add_advantages(advantage, floor)
         return Targets(
-            advantage, target, self.advantage_rms(FLOOR * unit), self.entropy_weight(progress).float() * unit
+            advantage, target, self.advantage_rms(floor), self.entropy_weight(progress).float() * self.unit
         )
+
+    def barrier(
+        self, policy: Policy, targets: Targets, window: Window, first: bool = True
+    ) -> tuple[Tensor, Losses]:
+        """The barrier's term of the loss, [seeds], and what tells why a seed does not learn.
+
+        The `first` call for a window also moves the cooling on.
+        """
+        outputs = policy.outputs if self.has_barrier else policy.outputs.detach()
+        spread = self.distribution.spread(outputs, per_seed_mean(policy.entropy.detach()))
+        if first and self.cooling:
+            self.cooling.observe(spread.relative_entropy, window.reward[0].numel())
+        weight = self.barrier_weight * self.heat + self.final_barrier_weight
+        gain = self.typical_gain(torch.zeros_like(weight)) / targets.spread if self.typical_gain else 1
+        centred = targets.target - per_seed_mean(targets.target).view(-1, 1, 1)
+        unexplained = per_seed_mean(targets.advantage.square()) / per_seed_mean(centred.square())
+        logs = {
+            "explained_variance": (1 - unexplained.nan_to_num(nan=1)).clamp(min=-1),
+            "entropy_weight": targets.temperature / self.unit,
+            "barrier_weight": weight,
+            "bonus_weight": self.bonus_weight * self.heat,
+            "relative_entropy": spread.relative_entropy,
+            "rarest_action": spread.rarest_action,
+            "reward_rate": per_seed_mean((window.reward != 0).float()),
+        }
+        return weight * gain * spread.barrier, {name: own for name, own in logs.items() if own is not None}

@@ -8,26 +8,8 @@ from torch import Tensor, nn
 from crax.envs.base import Spec
 from crax.networks import MLP, Size
 from crax.ops.sparse import Sparse
-from crax.population import Population, per_seed_mean
+from crax.population import Population
 from crax.representations.base import Features
-
-
-class RunningRMS(nn.Module):
-    """Each seed's root mean square, as a moving average that is not biased towards its start."""
-
-    def __init__(self, population: Population, rate: float) -> None:
-        super().__init__()
-        self.rate = rate
-        self.square = nn.Buffer(population.zeros())
-        self.weight = nn.Buffer(population.zeros())
-
-    def add(self, x: Tensor) -> None:
-        self.square.mul_(1 - self.rate).add_(self.rate * per_seed_mean(x * x))
-        self.weight.mul_(1 - self.rate).add_(self.rate)
-
-    def forward(self, floor: Tensor) -> Tensor:
-        """[seeds], and no less than `floor`."""
-        return torch.fmax((self.square / self.weight).sqrt(), floor)
 
 
 class Critic(nn.Module):

@@ -15,6 +15,7 @@ from crax.metrics.logs import Losses, named_losses
 from crax.networks import Size
 from crax.population import Population
 from crax.population.stack import Stack
+from crax.population.tensors import map_tensors
 from crax.representations.base import Features
 
 
@@ -56,28 +57,29 @@ class Learner(nn.Module):
 
 
 class _Batched(ActorCritic):
+    ignores_progress = True
+
     def __init__(self, stack: Stack, *arguments: Any, **keys: Any) -> None:
         super().__init__(*arguments, **keys)
         self.stack = stack
 
     def objectives(self, window: Window, next_values: NextValues, progress: Tensor) -> Iterator[Objective]:
-        acted: list[Any] = []  # the batch's first fields, and what is logged of them
+        acted: list[Any] = []  # the policy that acted, and its targets
 
         def objective(features: Sequence[Features]) -> tuple[Tensor, Losses]:
-            policy, value = self.policy(features, window), self.value(features, window)
-            if not acted:  # the first step is taken with the weights that acted
-                advantage, target, spread, temperature = targets = self.targets(
-                    value, window, next_values, progress
-                )
-                then = window.one_hot_action.index, policy.outputs.detach(), policy.log_pi.detach()
-                scaled = advantage / spread.view(-1, 1, 1), target / self.critic.scale, temperature / spread
+            policy, value, first = self.policy(features, window), self.value(features, window), not acted
+            if first:
                 acted[:] = (
-                    (*then, *scaled, self.value_weight.expand_as(spread)),
-                    self.diagnostics(policy, targets, window),
+                    map_tensors(Tensor.detach, policy),
+                    self.targets(value, window, next_values, progress),
                 )
-            batch = Batch._make([*acted[0], policy.log_pi, policy.entropy])
+            old, (advantage, target, spread, temperature) = acted
+            scaled = advantage / spread.view(-1, 1, 1), target / self.critic.scale, temperature / spread
+            rest = self.value_weight.expand_as(spread), policy.log_pi, policy.entropy
+            batch = Batch(window.one_hot_action.index, old.outputs, old.log_pi, *scaled, *rest)
             losses = self.stack.run(_losses, policy.outputs, value / self.critic.scale, batch)
-            return losses["rl_loss"], acted[1] | losses
+            barrier, logs = self.barrier(policy, acted[1], window, first)
+            return losses["rl_loss"] + barrier, logs | losses
 
         self.rescale(window)
         yield from [objective] * self.stack.module.epochs

@@ -9,11 +9,16 @@ import numpy as np
 from crax.envs.base import Environment
 from crax.measures.state import MakeEnv, StateProbe, has_state_probe
 from crax.measures.suite import Scores, Suite, as_untrained, why_unmeasurable
-from crax.metrics.curves import POINTS, sparse_column
+from crax.metrics.curves import POINTS, point_steps, sparse_column
 from crax.metrics.names import OF_BELIEF, OF_STATE, measure_names
 from crax.topologies import Topology
 
 PERCENTS = (1, 2, 4, 6, 8, 10, 14, 20, 30, 50, 100)  # most is learned early
+_POINTS = np.array(PERCENTS) * POINTS // 100 - 1
+
+
+def measured_steps(steps: int) -> np.ndarray:
+    return np.append(0, point_steps(steps)[_POINTS])
 
 
 def measurer(
@@ -39,8 +44,7 @@ class Series:
     ) -> None:
         self.topology, self._make_suite = topology, partial(measurer, env, problem, make_env, seeds)
         self.names = measure_names(topology.roles, OF_STATE if has_state_probe(env.spec) else OF_BELIEF)
-        self.points = np.array(PERCENTS) * POINTS // 100 - 1
-        self.steps = np.append(0, steps[self.points])
+        self.points, self.steps = _POINTS, measured_steps(steps[-1])
         self.values = np.full((len(seeds), len(self.steps), len(self.names)), np.nan)
         self._fixed: list[Scores] = []
 

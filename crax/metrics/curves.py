@@ -17,7 +17,7 @@ class Curves:
     """Each seed's sums for each point. The last column of a table of sums is the count."""
 
     def __init__(self, seeds: int, lanes: int, steps: int, discount: float) -> None:
-        self.steps = steps * np.arange(1, POINTS + 1) // POINTS
+        self.steps = point_steps(steps)
         self.discount = discount
         self.ongoing = np.zeros((seeds, lanes, len(EPISODE_METRICS)))
         self.episodes = np.zeros((seeds, POINTS, len(EPISODE_METRICS) + 1))
@@ -79,6 +79,11 @@ class Curves:
     def load(self, state: dict[str, np.ndarray]) -> None:
         self.ongoing, self.episodes, self.losses = state["ongoing"], state["episodes"], state["losses"]
         self.diverged, self.names = state["diverged"], state["names"][0].tolist()
+
+
+def point_steps(steps: int) -> np.ndarray:
+    """Where each point of a run's curves ends."""
+    return steps * np.arange(1, POINTS + 1) // POINTS
 
 
 def sparse_column(points: np.ndarray, values: np.ndarray, count: int) -> list[float | None]:

@@ -18,6 +18,7 @@ class Rule(NamedTuple):
     weight_decay: float
     beta1: float
     beta2: float
+    limit: float  # on a step, in units of the learning rate
 
 
 def norm(gradients: tuple[Tensor, ...]) -> Tensor:
@@ -36,9 +37,12 @@ def descend(
     squares: tuple[Tensor, ...],
     scale: Tensor,  # [seeds], multiplies the gradients
     lr: Tensor,  # [seeds], float64
-    rules: Tensor,  # [weights, 5], float64: a Rule for each
+    rules: Tensor,  # [weights, 6], float64: a Rule for each
 ) -> None:
-    """Updates both moments, then weight −= lr · (weight_decay · weight + gain · mean / (√square + eps))."""
+    """Updates both moments, then weight −= lr · (weight_decay · weight + gain · mean / (√square + eps)).
+
+    The second term is clipped to ± limit.
+    """
     if (
         _has_kernels()
         and len(weights) == len(gradients) == len(means) == len(squares)
@@ -50,12 +54,13 @@ def descend(
         _descend(weights, gradients, means, squares, scale, lr, rules)
         return
     for weight, gradient, mean, square, rule in zip(weights, gradients, means, squares, rules, strict=True):
-        shape, (gain, eps, weight_decay, beta1, beta2) = (-1, *[1] * (weight.ndim - 1)), rule
+        shape, (gain, eps, weight_decay, beta1, beta2, limit) = (-1, *[1] * (weight.ndim - 1)), rule
         clipped, rate = gradient * scale.view(shape), lr.view(shape).float()
         mean.lerp_(clipped, (1 - beta1).float())
         square.lerp_(clipped.square(), (1 - beta2).float())
         with torch.no_grad():
-            weight.mul_(1 - weight_decay * rate).sub_(gain * rate * mean / (square.sqrt() + eps))
+            step = (gain * mean / (square.sqrt() + eps)).clamp(-limit.float(), limit.float())
+            weight.mul_(1 - weight_decay * rate).sub_(rate * step)
 
 
 def _fit(seeds: int, *groups: tuple[Tensor, ...]) -> bool:
@@ -94,7 +99,10 @@ def _step(w: Any, g: Any, m: Any, v: Any, scale: float, lr: float, rule: Any) ->
     rate, eps, shrink = np.float32(lr * rule[0]), np.float32(rule[1]), np.float32(1 - lr * rule[2])
     keep1, take1 = np.float32(rule[3]), np.float32(1 - rule[3])
     keep2, take2 = np.float32(rule[4]), np.float32(1 - rule[4])
+    most = np.float32(lr * rule[5] if lr else 0)
     for i in range(len(w)):
         clipped = scale * g[i]
         first, second = keep1 * m[i] + take1 * clipped, keep2 * v[i] + take2 * clipped * clipped
-        m[i], v[i], w[i] = first, second, shrink * w[i] - rate * first / (np.sqrt(second) + eps)
+        step = rate * first / (np.sqrt(second) + eps)
+        step = most if step > most else -most if step < -most else step  # NaN stays NaN
+        m[i], v[i], w[i] = first, second, shrink * w[i] - step

@@ -10,18 +10,23 @@ import numpy as np
 
 from crax.envs.pomdp_file import pomdp_file
 from crax.errors import CraxError
-from crax.storage.paths import shareable
+from crax.storage.paths import hide, shareable
 from crax.system.fingerprint import digest
 
 MODEL_COPY = "model.pomdp"  # beside the runs that were trained on a user's file
 _OPTIMIZERS = ("adam", "adamw", "rmsprop")
 # Keys that format 1 could leave out: the group, its options that have the key, and the value that it meant.
+_ENTROPY_ALONE: dict[str, Any] = dict.fromkeys(
+    ("barrier_weight", "final_barrier_weight", "bonus_weight"), 0.0
+)
+_ENTROPY_ALONE |= {"cooling_steps": None, "max_discount": 1.0}
 _GYM: dict[str, Any] = {"wrappers": [], "state_key": None, "masks": False, "joint_actions": True}
 _UNSTATED: list[tuple[str, tuple[str, ...], dict[str, Any]]] = [
     ("env", ("gymnasium",), _GYM | {"pictures": False, "integer_codes": False, "standardise": False}),
     ("representation", ("gru",), {"keep_bias": 0.0}),
     ("representation", ("lru",), {"layer_norm": False}),
-    ("learner", ("a2c",), {"entropy_decay_share": 1.0}),
+    ("learner", ("a2c", "ppo"), _ENTROPY_ALONE | {"robust_scales": False, "entropy_decay_share": 1.0}),
+    ("optimizer", _OPTIMIZERS, {"max_step": None, "heat_exponent": 0.0}),
     ("optimizer", _OPTIMIZERS, {"lookup_lr_factor": 1.0, "late_lr_factor": 1.0, "late_from": 0.4}),
 ]
 
@@ -32,7 +37,9 @@ def upgrade_record(record: dict[str, Any], path: Path) -> dict[str, Any]:
     settings, config, job = record["settings"], record["config"], path.parent.name
     for group, options, keys in _UNSTATED:
         for parts in (settings, config):
-            if parts.get(group, {}).get("name") in options and "_target_" not in settings.get(group, {}):
+            # A user's learner or optimizer passes keys on to crax's, whose defaults have changed.
+            is_own = "_target_" in settings.get(group, {})
+            if group in ("learner", "optimizer") if is_own else parts.get(group, {}).get("name") in options:
                 parts[group] = keys | parts[group]
     settings["critic"], config["critic"] = {"name": "history"}, {"name": "history"}
     # Format 1 knew nothing of crax's code, and knew a user's by digests of its bytes.
@@ -53,7 +60,7 @@ def upgrade_record(record: dict[str, Any], path: Path) -> dict[str, Any]:
         "tuning": False,
         "modules": {"training": {}, "problem": {}},
         "files": files,
-        "config": {"measures": False, "fast_paths": True} | shareable(config),
+        "config": {"measures": False, "fast_paths": True} | hide(shareable(config)),
     }
 
 

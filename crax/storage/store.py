@@ -52,6 +52,11 @@ class Run:
         return self.path.with_suffix(".checkpoint.npz")
 
     @property
+    def end(self) -> Path:
+        """A finished run's last checkpoint, from which one with more steps can go on."""
+        return self.path.with_suffix(".end.npz")
+
+    @property
     def agent(self) -> Path:
         return self.path.with_suffix(".agent.npz")
 

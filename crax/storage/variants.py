@@ -8,6 +8,8 @@ import pandas as pd
 from crax.storage.settings import ENV_DIGESTS, Settings, flatten, without_digests
 
 TUNING = "tuning seeds"
+# Keys of `env` that say how the agent reads the problem, and leave its returns comparable.
+_READING = ("state_key", "masks", "joint_actions", "pictures", "integer_codes", "standardise")
 
 
 def tell_apart(runs: pd.DataFrame) -> pd.DataFrame:
@@ -36,7 +38,7 @@ def unequal_settings(runs: pd.DataFrame) -> list[str]:
 
 def _of_env(keys: pd.DataFrame) -> pd.Series:
     chosen = pd.Series(
-        _differences([{"env": without_digests(own)["env"]} for own in keys["settings"]]), keys.index
+        _differences([{"env": _env(own, reading=False)} for own in keys["settings"]]), keys.index
     )
     digests = keys["settings"].map(lambda own: "".join(own["env"].get(name, "")[:6] for name in ENV_DIGESTS))
     # Old runs of a built-in domain have no digest. They go with its only version, if there is but one.
@@ -50,7 +52,8 @@ def _of_env(keys: pd.DataFrame) -> pd.Series:
 
 def _of_method(keys: pd.DataFrame) -> pd.Series:
     chosen = pd.Series(
-        _differences([without_digests(own) | {"env": {}} for own in keys["settings"]]), keys.index
+        _differences([without_digests(own) | {"env": _env(own, reading=True)} for own in keys["settings"]]),
+        keys.index,
     )
     versions = []
     for _, own in keys.groupby("of_env"):
@@ -59,6 +62,12 @@ def _of_method(keys: pd.DataFrame) -> pd.Series:
         codes = own["settings"].map(lambda settings: settings.get("code", ""))
         versions.append(_versions("code", codes, own["current"]) if news else codes.str[:0])
     return _joined(chosen, pd.concat(versions)[keys.index])
+
+
+def _env(settings: Settings, reading: bool) -> Settings:
+    return {
+        key: value for key, value in without_digests(settings)["env"].items() if (key in _READING) == reading
+    }
 
 
 def _versions(kind: str, names: pd.Series, current: pd.Series) -> pd.Series:

@@ -4,7 +4,6 @@ import re
 from typing import Any, NamedTuple
 
 from crax.metrics.names import EPISODE_METRICS, EPISODES
-from crax.storage.paths import hide
 from crax.storage.store import FINISHED, UNFINISHED, Damaged, Run
 
 MAX_TAG = 64
@@ -38,8 +37,7 @@ def seed_data(run: Run) -> RunData:
         name=f"{env} {method} seed {record['seed']}",
         group=job,
         job_type="train",
-        config=hide(record["config"])
-        | {"labels": {"env": env, "method": method}, "versions": record["versions"]},
+        config=record["config"] | {"labels": {"env": env, "method": method}, "versions": record["versions"]},
         rows={
             step: _row({name: values[n] for name, values in curve.items()}) for n, step in enumerate(steps)
         },

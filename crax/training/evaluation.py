@@ -1,7 +1,9 @@
 """Scores a population's policies on whole episodes, apart from training.
 
-Each lane starts episodes for a set number of steps, and then plays its last one out. Every episode that
-starts is counted, so short ones are not favoured, as they are among those that happen to end in a stretch.
+The episodes that happen to end in a stretch of training are a selection of the short ones. Here each lane
+starts afresh, and averages the episodes that it completes in a set number of steps, or else its first one,
+however long that takes. The order of those episodes does not change which of them count, so each is as
+typical as the first, and their mean has no bias.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -22,7 +24,7 @@ from crax.training.rollout import Head, Rollout, encode
 WINDOW, EXAMPLES = 16, 8
 USUAL_LENGTH = 250  # of episodes, to plan with where there is no time limit
 LEAST_CUT = 1000  # there, an episode that never ends is cut after at least this many steps
-MOST_STEPS = 2**13  # in which a lane starts episodes. A score gains little from more
+MOST_STEPS = 2**13  # that a lane is given. A score gains little from more
 FINAL_SHARES = (0.5, 0.12)  # of the budget, sampled and greedy. The rest is for the intervals
 
 MakeRollout = Callable[[str, int, bool], Rollout]  # from a name for its random streams, its lanes, and greedy
@@ -31,11 +33,11 @@ MakeRollout = Callable[[str, int, bool], Rollout]  # from a name for its random 
 class Budget(NamedTuple):
     share: float  # of training's steps
     lanes: int
-    least: int  # steps in which the last evaluation starts episodes, however short the run
+    least: int  # steps that each lane of the last evaluation is given, however short the run
 
 
 # Acting is a small part of training on a model's tables, but it can be nearly all of it on a simulator.
-TABLES, SIMULATOR = Budget(0.04, 16, 101), Budget(0.02, 4, 101)
+TABLES, SIMULATOR = Budget(0.04, 16, 200), Budget(0.02, 4, 200)
 
 
 class Evaluations:
@@ -71,7 +73,7 @@ class Evaluations:
         return {name: sparse_column(self.points, values, count) for name, values in columns}
 
     def _final(self, rollout: Rollout, policy: int) -> np.ndarray:
-        steps = max(FINAL_SHARES[policy] * self.steps - self.length, self.budget.least * (policy == 0))
+        steps = max(FINAL_SHARES[policy] * self.steps, self.budget.least * (policy == 0))
         # A power of ten, so that seeds mostly share it, and far above the episodes that training saw end.
         cut = 10 ** np.ceil(np.log10((4 * self.curves.recent_lengths()).clip(min=LEAST_CUT)))
         if self.horizon and self.horizon * self.curves.ongoing.shape[1] <= self.curves.steps[-1]:
@@ -80,36 +82,38 @@ class Evaluations:
 
     def _interim(self, rollout: Rollout) -> np.ndarray:
         """Its time is limited. A seed with an episode that outlasts it has no value here."""
-        cut = min(self.horizon or max(USUAL_LENGTH, self.interval_steps // 2), self.interval_steps)
-        starts = int(np.clip(self.interval_steps - cut, 1, MOST_STEPS))
-        values = score(rollout, starts, np.full(len(self.values), cut))
+        steps = min(self.interval_steps, MOST_STEPS)
+        values = score(rollout, steps, np.full(len(self.values), self.interval_steps))
         return np.where(values[:, -1:] > 0, np.nan, values)
 
 
-def score(rollout: Rollout, starts: int, cut: np.ndarray) -> np.ndarray:
-    """OF_EVALUATION for each seed, over the episodes that begin in the first `starts` steps.
+def score(rollout: Rollout, steps: int, cut: np.ndarray) -> np.ndarray:
+    """OF_EVALUATION for each seed, when each lane is given so many steps.
 
-    One that reaches `cut` [seeds] steps counts as it stands then, and is its lane's last.
+    An episode that reaches `cut` [seeds] steps ends there, and is its lane's last.
     """
-    episodes: list[list[np.ndarray]] = [[] for _ in cut]
-    playing = np.ones(rollout.window.done[:, :1].shape, bool)
+    rows: list[np.ndarray] = []  # for each episode: its seed, lane, EPISODE_METRICS, and whether it was cut
+    waiting, going = np.ones((2, *rollout.window.done[:, :1].shape), bool)  # for a first episode; not yet cut
     for time, done, totals in play(rollout):
-        ended = done | (totals[..., -1] >= cut[:, None, None])
-        last = ended & (~done | (time >= starts - 1))
-        counted = ended & playing & (last.cumsum(axis=1) == last)
-        rows = np.concatenate([totals, ~done[..., None]], axis=-1)
-        for seed in np.flatnonzero(counted.any(axis=(1, 2))):
-            episodes[seed].append(rows[seed][counted[seed]])
-        playing &= ~last.any(axis=1, keepdims=True)
-        if not playing.any():
+        is_cut = ~done & (totals[..., -1] >= cut[:, None, None])
+        ended = going & (done | is_cut) & (is_cut.cumsum(axis=1) == is_cut)
+        counted = ended & ((time < steps) | (waiting & (ended.cumsum(axis=1) == 1)))
+        seed, _, lane = counted.nonzero()
+        rows.append(np.column_stack([seed, lane, totals[counted], is_cut[counted]]))
+        waiting &= ~ended.any(axis=1, keepdims=True)
+        going &= ~is_cut.any(axis=1, keepdims=True)
+        if time[-1] + 1 >= steps and not waiting.any():
             break
-    return np.array([_statistics(np.concatenate(own)) for own in episodes])
+    episodes = np.concatenate(rows)
+    return np.array([_statistics(episodes[episodes[:, 0] == seed, 1:]) for seed in range(len(cut))])
 
 
 def _statistics(episodes: np.ndarray) -> list[float]:
-    """From a row for each episode: its EPISODE_METRICS, and whether it was cut."""
-    *means, cut_share = episodes.mean(axis=0)
-    errors = episodes[:, :2].std(axis=0, ddof=1) / len(episodes) ** 0.5
+    """Each lane counts alike, however many episodes it has."""
+    lane, values = episodes[:, 0].astype(int), episodes[:, 1:]
+    weight = 1 / np.bincount(lane)[lane] / (lane.max() + 1)
+    *means, cut_share = np.average(values, axis=0, weights=weight)
+    errors = values[:, :2].std(axis=0, ddof=1) * np.square(weight).sum() ** 0.5
     return [*means, *errors, len(episodes), cut_share]
 
 

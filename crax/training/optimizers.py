@@ -1,5 +1,6 @@
 """Adam, AdamW and RMSprop, with each seed's gradient clipped on its own."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Any
@@ -13,9 +14,17 @@ from crax.population import PerSeed
 from crax.population.tensors import register
 from crax.schedules import Linear, Schedule
 
+LEAST_RATE = 0.1  # the share of a rate that cooling always leaves
+
 
 class Adam(nn.Module):
-    """torch.optim.AdamW's rule, at a rate that falls linearly to `final_lr_fraction` of itself."""
+    """torch.optim.AdamW's rule, with a limit on each step, at a rate that follows the learner's heat.
+
+    Near a perfect policy gradients all but vanish, and plain Adam meets the next slip with steps of many
+    times its rate, which can destroy the policy.
+    """
+
+    ignores_progress = True  # but for its schedule. A subclass must say so again
 
     def __init__(
         self,
@@ -29,15 +38,21 @@ class Adam(nn.Module):
         lookup_lr_factor: float,
         late_lr_factor: float,
         late_from: float,
+        max_step: float | None,
+        heat_exponent: float,
         weight_decay: float = 0.0,
     ) -> None:
         super().__init__()
         self.weights, self.max_grad_norm, device = list(weights), max_grad_norm, weights[0].device
         self.lr = torch.tensor(lr, dtype=torch.float64, device=device).expand(len(weights[0]))
         self.schedule: Schedule = Linear(final_lr_fraction, late_lr_factor, late_from)
+        self.heat_exponent = heat_exponent
         # A row of a look-up moves its layer's output by its own step. A dense layer adds up many steps.
         factors = (lookup_lr_factor if isinstance(weight, Lookup) else 1.0 for weight in weights)
-        rules = [Rule(factor, eps, factor * weight_decay, beta1, beta2) for factor in factors]
+        rules = [
+            Rule(factor, eps, factor * weight_decay, beta1, beta2, factor * (max_step or math.inf))
+            for factor in factors
+        ]
         self.rules = torch.tensor(rules, dtype=torch.float64, device=device)
         self.moments = [(torch.zeros_like(weight), torch.zeros_like(weight)) for weight in weights]
         register(self, "moment", self.moments)
@@ -45,7 +60,7 @@ class Adam(nn.Module):
         self.counts = nn.Buffer(torch.zeros(len(weights[0]), len(weights), dtype=torch.long, device=device))
         self._places = cache(partial(torch.tensor, device=device))
 
-    def step(self, gradients: Mapping[Any, Tensor | None], progress: Tensor) -> Tensor:
+    def step(self, gradients: Mapping[Any, Tensor | None], progress: Tensor, heat: Tensor) -> Tensor:
         """Moves the weights that have a gradient. Returns its norm before clipping: [seeds]."""
         used = tuple(n for n, weight in enumerate(self.weights) if gradients[weight] is not None)
         if not used:
@@ -55,13 +70,14 @@ class Adam(nn.Module):
         rules = self.correct_bias(self.rules[places], self.counts[0, places])
         weights, means, squares = zip(*((self.weights[n], *self.moments[n]) for n in used), strict=True)
         given = tuple(gradients[weight].contiguous() for weight in weights)  # type: ignore[union-attr]
-        length, lr = norm(given), self.lr * self.schedule(progress)
+        cooled = (self.heat_exponent * heat.log()).exp().clamp(min=LEAST_RATE)
+        length, lr = norm(given), self.lr * self.schedule(progress) * cooled
         descend(weights, given, means, squares, (self.max_grad_norm / length).clamp(max=1), lr, rules)
         return length
 
     def correct_bias(self, rules: Tensor, counts: Tensor) -> Tensor:
         """Both moments start at 0, so they fall short after `counts` [weights] steps. Changes `rules`."""
-        mean, square = (1 - rules[:, 3:] ** counts[:, None]).unbind(1)
+        mean, square = (1 - rules[:, 3:5] ** counts[:, None]).unbind(1)
         rules[:, :2] *= square.sqrt()[:, None]
         rules[:, 0] /= mean
         return rules
@@ -69,6 +85,8 @@ class Adam(nn.Module):
 
 class RMSprop(Adam):
     """torch.optim.RMSprop's rule: Adam with no momentum and no correction of bias."""
+
+    ignores_progress = True
 
     def __init__(self, weights: Sequence[nn.Parameter], alpha: float, **settings: float) -> None:
         super().__init__(weights, beta1=0.0, beta2=alpha, **settings)

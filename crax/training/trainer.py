@@ -9,7 +9,9 @@ from torch import Tensor, nn
 from crax.envs.window import Window
 from crax.learners.base import ActorCritic
 from crax.metrics.logs import Losses, together
+from crax.schedules import Schedule
 from crax.topologies import Topology
+from crax.training.novelty import Novelty
 from crax.training.optimizers import Adam
 from crax.training.replay import Replay
 from crax.training.rollout import Rollout
@@ -38,16 +40,26 @@ class Trainer(nn.Module):
         self.optimizers: Any = nn.ModuleList(
             [rl_optimizer(rl), aux_optimizer(aux)] if aux else [rl_optimizer(rl)]
         )
+        self.novelty = Novelty(learner.population, learner.spec) if learner.bonus_weight else None
         self.batch = rollout.window.reward[0].numel()
         self.total_updates = -(-steps // self.batch)
         self.updates = nn.Buffer(torch.zeros_like(rollout.stream))  # [seeds], all alike
+
+    @property
+    def extendable(self) -> bool:
+        """Whether it would have come the same way with more steps ahead of it."""
+        vouched = all(vars(type(part)).get("ignores_progress") for part in (self.learner, *self.optimizers))
+        return vouched and not any(part.spans_run for part in self.modules() if isinstance(part, Schedule))
 
     def update(self) -> tuple[Window, Losses]:
         """Acts for a window and learns from it. Returns the window, and the losses to log."""
         progress = self.updates[0].double() / self.total_updates
         window = self.rollout.collect()
         with_memory = window._replace(memory=self.rollout.before[-1])
-        for n, objective in enumerate(self.learner.objectives(window, self.rollout.next_values, progress)):
+        with_novelty = window._replace(novelty=self.novelty(window)) if self.novelty else window
+        for n, objective in enumerate(
+            self.learner.objectives(with_novelty, self.rollout.next_values, progress)
+        ):
             features = self.rollout.features(weights_changed=n > 0)
             rl_loss, rl_logs = objective(self.topology.for_rl(features))
             aux_loss, aux_logs = self.topology.aux_loss(features[-1], with_memory)
@@ -72,6 +84,6 @@ class Trainer(nn.Module):
         gradients = dict(zip(self.weights, found, strict=True))
         names = ("grad_norm", "aux_grad_norm")
         return {
-            name: optimizer.step(gradients, progress)
+            name: optimizer.step(gradients, progress, self.learner.heat)
             for name, optimizer in zip(names, self.optimizers, strict=False)
         }

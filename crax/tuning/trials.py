@@ -22,6 +22,8 @@ PER_SEED = {
         "entropy_weight",
         "final_entropy_weight",
         "entropy_decay_share",
+        "barrier_weight",
+        "final_barrier_weight",
     ),
 }
 

@@ -62,21 +62,20 @@ def test_a_file_with_no_end_no_discount_and_hundreds_of_rewards_of_any_scale(tmp
     rewards = "".join(f"R: 1 : {n} : * : * {reward * (1 + n / 200):.9e}\n" for n in range(200))
     (tmp_path / "odd.pomdp").write_text(FILE.format(discount=1, n=200) + rewards)
     built = trainer(
-        "env=pomdp_file", f"env.path='{tmp_path}/odd.pomdp'", f"+method={method}", "steps=25600", seeds=[0]
+        "env=pomdp_file",
+        f"env.path='{tmp_path}/odd.pomdp'",
+        f"+method={method}",
+        "steps=25600",
+        "learner.cooling_steps=2000",
+        seeds=[0],
     )
     for _ in range(built.total_updates):
         window, logs = built.update()
         assert all(value.isfinite().all() for value in logs.values())
-    # Action 1 is the one that pays. Where neither does, entropy keeps the policy even.
+    # Action 1 is the one that pays. Where neither does, the barrier keeps the policy even.
     assert window.action.float().mean().item() == (
         pytest.approx(1, abs=0.1) if reward else pytest.approx(0.5, abs=0.15)
     )
-
-
-def test_an_override_wins_over_a_tuned_default():
-    tuned = compose(["env=rock_sample", "representation=belief"])
-    assert tuned.optimizer.lr != compose(["env=pomdp_file"]).optimizer.lr
-    assert compose(["env=rock_sample", "representation=belief", "optimizer.lr=0.5"]).optimizer.lr == 0.5
 
 
 def test_steps_may_be_written_with_an_exponent():
@@ -105,7 +104,7 @@ def test_the_help_and_the_docs_cover_every_option_and_key():
         ("steps=1500.5", "steps must be a whole number"),
         ("optimizer.lr=nan", "optimizer.lr must be a positive number"),
         ("learner.gae_lambda=1.5", "learner.gae_lambda must be from 0 to 1"),
-        ("learner.final_entropy_weight=0", "must both be 0 or both be positive"),
+        ("learner.final_entropy_weight=0.1", "must both be 0 or both be positive"),
         ("lanes=4096 window=64 representation.width=4096", "lanes × window × width must be at most"),
         ("lanes=512 window=256 aux_topology=raux aux_task.latent=600", "window × latent must be at most"),
         ("lanes=512 representation=attention representation.memory=900", "memory × head_width must be at"),

@@ -245,7 +245,7 @@ def calls_of_each_kernel():
     rates = (
         torch.ones(2),
         torch.full((2,), 0.1).double(),
-        torch.tensor([Rule(1, 1e-3, 0, 0.9, 0.99)] * 2).double(),
+        torch.tensor([Rule(1, 1e-3, 0, 0.9, 0.99, 0.7)] * 2).double(),
     )
     before = Sparse(*rollout._steps[0][2][0])
     return {

@@ -178,6 +178,7 @@ def test_optimizers_equal_torch_optim_with_each_seed_clipped_alone(backend, ours
     weights = [weight(2, 5, 7), weight(2, 3)]
     copies = [[w[s].detach().clone().requires_grad_() for w in weights] for s in range(2)]
     settings = settings | {"late_lr_factor": 0.25, "late_from": 0.4, "lookup_lr_factor": 5}
+    settings |= {"max_step": None, "heat_exponent": 0.5}
     optimizer = ours(weights, lr=0.1, final_lr_fraction=0.5, max_grad_norm=1.0, eps=1e-3, **settings)
     references = [theirs(own, eps=1e-3, **same) for own in copies]
     for step in range(6):
@@ -186,12 +187,12 @@ def test_optimizers_equal_torch_optim_with_each_seed_clipped_alone(backend, ours
         }
         if step == 2:
             gradients[weights[1]] = None
-        norms = optimizer.step(gradients, progress=torch.tensor(step).double() / 10)
+        norms = optimizer.step(gradients, torch.tensor(step).double() / 10, torch.tensor([1, 0.25]))
         for s, (own, reference) in enumerate(zip(copies, references, strict=True)):
             for copy, gradient in zip(own, gradients.values(), strict=True):
                 copy.grad = None if gradient is None else gradient[s].clone()
             torch.testing.assert_close(norms[s], torch.nn.utils.clip_grad_norm_(own, 1.0))
-            reference.param_groups[0]["lr"] = (0.1 - 0.005 * step) * (0.25 if step >= 4 else 1)
+            reference.param_groups[0]["lr"] = (0.1 - 0.005 * step) * (0.25 if step >= 4 else 1) / (1 + s)
             reference.step()
             torch.testing.assert_close([w[s] for w in weights], own)
 

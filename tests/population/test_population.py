@@ -79,7 +79,8 @@ def test_cuda_trains_as_the_cpu_does(method):
 
 def train_on(device, method):
     built = trainer(*ROCKS, *SMALL, *REPLAY, *METHODS[method], "optimizer.eps=1e-3", device=device)
-    built.replay.warm = True  # the one question that the first few updates do ask
+    if built.replay:
+        built.replay.warm = True  # the one question that the first few updates do ask
     built.update()
     return built.update()
 

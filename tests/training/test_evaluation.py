@@ -64,15 +64,24 @@ def test_greedy_takes_the_likeliest_action():
     cohort = Cohort(job("env=shopping", "env.size=2", "representation=reactive", *QUIET), [0], "cpu")
     cohort.trainer.learner.actor.output.data.zero_()
     cohort.trainer.learner.actor.output_bias.data[0, 1] = 0.01
-    values = score(cohort.rollout("test", 5, greedy=True), 101, np.array([100]))[0]
+    values = score(cohort.rollout("test", 5, greedy=True), 200, np.array([100]))[0]
     assert values == pytest.approx([*repeated_actions(shopping(2), 100)[1], 0, 0, 10, 0], abs=1e-9)
 
 
-def test_every_episode_that_starts_is_played_out():
+def test_a_lane_counts_the_episodes_that_it_completes_or_else_its_first():
     cohort = Cohort(job(*STROLL, "+env.kwargs.lengths=[3]"), [0], "cpu")
-    for starts, each in ((1, 1), (3, 1), (4, 2), (49, 17)):
+    for starts, each in ((1, 1), (5, 1), (6, 2), (50, 16)):
         values = score(cohort.rollout("test", 2, greedy=False), starts, np.array([1000]))[0]
         assert values == pytest.approx([6, 2 + 1.98 + 1.9602, 3, 0, 0, 2 * each, 0], abs=1e-9)
+
+
+def test_neither_short_nor_long_episodes_are_favoured():
+    """Half pay 2, and half 70. Pooling those that end in time, or those that start in time, is far off."""
+    cohort = Cohort(
+        job(*STROLL, "+env.kwargs.lengths=[1,35]", "lanes=1", "learner.width=1"), list(range(600)), "cpu"
+    )
+    returns = score(cohort.rollout("test", 2, greedy=False), 32, np.full(600, 1000))[:, 0]
+    assert returns.mean() == pytest.approx(36, abs=3 * returns.std() / 600**0.5)
 
 
 def test_an_episode_that_never_ends_is_cut_and_counted_as_cut():

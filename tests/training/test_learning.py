@@ -10,8 +10,9 @@ from helpers import METHODS, REPLAY, SMALL, trainer
 from crax.aux_tasks.vae import VAE
 from crax.envs.base import Spec
 from crax.envs.window import Window
-from crax.learners.critic import Critic, RunningRMS
+from crax.learners.critic import Critic
 from crax.learners.losses import advantages
+from crax.learners.scales import RunningRMS
 from crax.metrics.curves import Curves
 from crax.networks import Size
 from crax.ops.sparse import Sparse
@@ -63,7 +64,12 @@ def test_a_time_limit_bootstraps_from_the_true_last_history(backend, method):
 def test_a2c_losses_by_hand(backend, share, progress, tau):
     overrides = "learner.entropy_weight=0.4", "learner.final_entropy_weight=0.1", "learner.value_weight=3"
     learner = trainer(
-        "representation.width=1", f"learner.entropy_decay_share={share}", *overrides, seeds=[0]
+        "+tuned=paper",
+        "+method=gru",
+        "representation.width=1",
+        f"learner.entropy_decay_share={share}",
+        *overrides,
+        seeds=[0],
     ).learner
     learner.actor.output.data.zero_()
     learner.actor.output_bias.data[0] = torch.tensor([0.5, 0.25, 0.125, 0.125]).log()
@@ -81,7 +87,7 @@ def test_a2c_losses_by_hand(backend, share, progress, tau):
         "entropy_loss": -tau * 4 * entropy / 3,
     }
     shown = {"explained_variance": 0, "entropy_weight": tau, "relative_entropy": 1.75 / 2}
-    shown |= {"rarest_action": 0.125, "reward_rate": 1}
+    shown |= {"rarest_action": 0.125, "reward_rate": 1, "barrier_weight": 0, "bonus_weight": 0}
     assert {name: value.item() for name, value in logs.items()} == pytest.approx(true | shown, rel=1e-5)
     assert loss.item() == pytest.approx(
         true["policy_loss"] + true["entropy_loss"] + 3 * true["value_loss"], rel=1e-5
@@ -89,7 +95,7 @@ def test_a2c_losses_by_hand(backend, share, progress, tau):
 
 
 def test_rescaling_leaves_the_values_as_they_are():
-    critic, x = Critic(Population([0, 1], 1), [Size(3, 3)], 8), torch.randn(2, 4, 5, 3)
+    critic, x = Critic(Population([0, 1], 1), SPEC, [Size(3, 3)], 8), torch.randn(2, 4, 5, 3)
     for weight in critic.parameters():
         weight.data.normal_()
     before = critic(x)

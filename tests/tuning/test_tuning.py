@@ -11,8 +11,9 @@ from helpers import METHODS, QUIET, SMALL, job
 from studies import home, numbers, train  # noqa: F401
 
 from crax.cli.train import tune
-from crax.config.compose import CONF
+from crax.config.compose import CONF, compose
 from crax.config.schema import OPTIONS
+from crax.errors import CraxError
 from crax.execution.announce import announce
 from crax.storage.record import new_record
 from crax.storage.settings import flatten
@@ -99,7 +100,10 @@ def test_the_rule_by_hand(monkeypatch):
 
 
 def test_a_near_tie_goes_to_the_trial_that_explores_more():
-    jobs = [job(f"learner.entropy_weight={weight}") for weight in (0.1, 0.2, 0.3, 0.4)]
+    jobs = [
+        job(f"learner.entropy_weight={weight}", "learner.final_entropy_weight=0.1")
+        for weight in (0.1, 0.2, 0.3, 0.4)
+    ]
     for sign in (1, -1):
         assert halving.winner(jobs, sign * 100 - np.array([0, 0.4, 0.6, np.nan])) == 1
 
@@ -188,49 +192,43 @@ def test_a_mistake_gets_one_line_and_nothing_is_written(arguments, message, monk
     assert not list(Path().rglob("*.json"))
 
 
-def test_the_tuned_files_are_what_adopt_makes_of_the_kept_search():
-    """Those are its winners, apart from the repairs that docs/tuning.md lists."""
-    files = runpy.run_path(str(KEPT / "adopt.py"))["tuned_files"](KEPT / "trials.csv")
-    assert files == {path: path.read_text() for path in (CONF / "tuned" / "by_method").iterdir()}
-    table = pd.read_csv(KEPT / "trials.csv")
-    assert (
-        table.groupby(["env", "method"])["seeds"].agg(["size", "min"]).to_numpy().tolist() == [[16, 8]] * 21
-    )
-    repaired = table["env"].eq("Shopping-5") & table["method"].isin(["GRU", "GRU-CRAux"])
-    for line in table.loc[table["chosen"] & ~repaired, "command"]:
-        words = [word for word in shlex.split(line)[1:] if "late_lr_factor" not in word]
-        assert job(*(word for word in words if "." not in word)).name == job(*words).name
-
-
-def test_every_alternative_has_the_winners_of_one_small_search():
-    files = runpy.run_path(str(KEPT / "adopt.py"))["tuned_files"](KEPT / "rates.csv")
-    assert files == {path: path.read_text() for path in (CONF / "tuned" / "by_alternative").iterdir()}
-    table = pd.read_csv(KEPT / "rates.csv")
-    assert table.groupby(["trial", "seeds", "optimizer.lr", "optimizer.aux_lr"]).size().tolist() == [21] * 8
+@pytest.mark.parametrize(
+    ("study", "trials", "size"), [("paper", "trials.csv", 16), ("alternatives", "rates.csv", 8)]
+)
+def test_a_studys_table_is_what_adopt_makes_of_an_equal_search(study, trials, size):
+    text = runpy.run_path(str(KEPT / "adopt.py"))["with_winners"](study, KEPT / trials)
+    assert text == (CONF / "tuned" / f"{study}.yaml").read_text()
+    table = pd.read_csv(KEPT / trials)
+    assert table.groupby(["trial", "seeds"]).size().tolist() == [21] * size
+    winner = table[table["chosen"]].iloc[-1]
+    words = [
+        word for word in shlex.split(winner["command"])[1:] if word.startswith(("env=", "+method", "+alt"))
+    ]
+    cfg = compose([*words, *["+tuned=paper"] * (study == "paper")])
+    assert (cfg.optimizer.lr, cfg.optimizer.aux_lr) == (winner["optimizer.lr"], winner["optimizer.aux_lr"])
 
 
 @pytest.mark.parametrize("alternative", [path.stem for path in sorted((CONF / "alternative").iterdir())])
 def test_an_alternative_changes_one_part_of_craux_and_its_rates(alternative):
     paper, changed = (
-        job("env=shopping", text) for text in ("+method=gru_craux", f"+alternative={alternative}")
+        job("env=shopping", *own)
+        for own in (["+method=gru_craux", "+tuned=paper"], [f"+alternative={alternative}"])
     )
     before, after = (dict(flatten(own.settings)) for own in (paper, changed))
-    parts = [group for group in OPTIONS if before[group] != after[group]]
+    parts = [group for group in OPTIONS if before.get(group) != after.get(group)]
     assert [after[group] for group in parts] == [alternative] * (alternative != "gru_craux")
     differing = {key for key in before.keys() & after.keys() if before[key] != after[key]}
-    assert {key for key in differing if not key.endswith(".label")} == {
+    assert {key for key in differing if key != "code"} == {
         *parts,
         "optimizer.lr",
         "optimizer.aux_lr",
     }
 
 
-def test_react_m_takes_the_values_of_the_nearest_tuned_memory():
-    def settings(*overrides):
-        return job("env=shopping", "representation=reactive", *overrides).settings["optimizer"]
-
-    assert settings("representation.memory=9") == job("env=shopping", "+method=react_4").settings["optimizer"]
-    assert settings("representation.memory=4", "optimizer.lr=0.5")["lr"] == 0.5
+def test_a_table_needs_a_method_and_yields_to_overrides():
+    assert job("+tuned=paper", "+method=react_4", "optimizer.lr=0.5").settings["optimizer"]["lr"] == 0.5
+    with pytest.raises(CraxError, match=r"needs \+method"):
+        job("+tuned=paper")
 
 
 @pytest.mark.parametrize(
@@ -244,7 +242,10 @@ def test_react_m_takes_the_values_of_the_nearest_tuned_memory():
     ],
 )
 def test_an_ablation_has_the_settings_of_the_method_that_it_changes(ablation, like, label):
-    changed, paper = job("env=shopping", f"+ablation={ablation}"), job("env=shopping", f"+method={like}")
+    changed, paper = (
+        job("env=shopping", f"+ablation={ablation}"),
+        job("env=shopping", f"+method={like}", "+tuned=paper"),
+    )
     assert changed.method == label
     assert all(changed.settings[group] == paper.settings[group] for group in ("learner", "optimizer"))
     assert job("env=shopping", f"+ablation={like}").name == paper.name

@@ -1,7 +1,16 @@
 width: 64  # of the hidden layer of the actor and of the critic
-gae_lambda: 0.85
+gae_lambda: 0.75
 value_weight: 0.7
-entropy_weight: 0.3  # at the start, in units of the largest |reward|
-final_entropy_weight: 0.001  # reached by geometric decay
+max_discount: 0.99  # it learns with the problem's discount, or with this if that is lower
+
+# Exploration. The heat falls from 1 towards 0 as the policy grows sure, whatever `steps` is.
+cooling_steps: 200_000  # the heat halves when its clock reaches this; null keeps it at 1
+barrier_weight: 0.5  # times the heat, on a term that keeps every action's probability from vanishing
+final_barrier_weight: 0.004  # added to that, so that some is always left
+bonus_weight: 2.5  # times the heat, in typical rewards, for an outcome that is new in its episode
+entropy_weight: 0.0  # the paper's way to explore: the entropy's first weight, in units of reward
+final_entropy_weight: 0.0  # reached by geometric decay
 entropy_decay_share: 1.0  # of training, over which it falls; then it stays
-normalisation_rate: 0.01  # how fast the running scales of values and advantages move, per update
+
+robust_scales: true  # rare huge rewards do not set the units; false takes the largest reward as the unit
+normalisation_rate: 0.01  # how fast the running scales move, per update

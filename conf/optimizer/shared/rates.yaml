@@ -1,8 +1,12 @@
 lr: 0.003  # of the weights that the RL loss trains
-aux_lr: 0.014  # of those that only the auxiliary loss trains
+aux_lr: 0.008  # of those that only the auxiliary loss trains
 lookup_lr_factor: 6.0  # on either, for the weights that read one-hot and other sparse inputs
-final_lr_fraction: 0.0  # both fall linearly to this fraction of themselves
-late_lr_factor: 1.0  # a further factor on both
-late_from: 0.4  # from this share of training on
+heat_exponent: 0.2  # both are multiplied by the learner's heat to this power, and by at least 0.1
+max_step: 1.0  # no weight moves further than this many times its rate; null sets no limit
 max_grad_norm: 1.0  # for each seed, and each of the two sets of weights
 eps: 1.0e-8
+
+# Schedules that span the run, which the paper's study uses.
+final_lr_fraction: 1.0  # both rates fall linearly to this fraction of themselves
+late_lr_factor: 1.0  # a further factor on both
+late_from: 0.4  # from this share of training on

@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - override /env: heaven_hell
+
+env:
+  size: 12

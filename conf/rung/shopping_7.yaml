@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - override /env: shopping
+
+env:
+  size: 7

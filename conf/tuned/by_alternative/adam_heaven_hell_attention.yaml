@@ -1,5 +1,0 @@
-# @package _global_
-# From crax-tune, through experiments/tuning/adopt.py, which writes this file.
-optimizer:
-  lr: '${by_memory:{24: 0.0022}}'
-  aux_lr: '${by_memory:{24: 0.017}}'

@@ -1,9 +1,0 @@
-# @package _global_
-# From crax-tune, through experiments/tuning/adopt.py, which writes this file.
-optimizer:
-  lr: 0.006
-learner:
-  gae_lambda: 0.87
-  value_weight: 0.48
-  entropy_weight: 0.047
-  entropy_decay_share: 0.32

@@ -1,3 +1,0 @@
-# @package _global_
-defaults:
-  - a2c_rock_sample

@@ -1,0 +1,44 @@
+"""Which outcomes are new in their episode."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from crax.ops.kernel import Definitions, Kernel, fits, inside
+from crax.ops.simd import flat
+
+_has_kernels = Definitions(lambda: [(globals(), "first_visits")])
+
+
+def first_visits(seen: Tensor, place: Tensor, done: Tensor) -> Tensor:
+    """1 where an episode comes to a `place` for the first time, else 0. All three are [seeds, time, lanes].
+
+    `seen` [seeds, lanes, places] holds where each lane's episode has been, and is brought up to date.
+    """
+    new = torch.empty(place.shape, device=place.device)
+    if (
+        _has_kernels()
+        and place.ndim == 3
+        and fits(torch.long, place.shape, place)
+        and fits(torch.bool, place.shape, done)
+        and fits(torch.bool, (len(place), place.shape[2], seen.shape[-1]), seen)
+    ):
+        _first_visits(seen, place, done, new)
+        return new
+    for t in range(place.shape[1]):
+        new[:, t] = ~seen.gather(-1, place[:, t, :, None]).squeeze(-1)
+        seen.scatter_(-1, place[:, t, :, None], True).masked_fill_(done[:, t, :, None], False)
+    return new
+
+
+@Kernel
+def _first_visits(seen: Any, place: Any, done: Any, new: Any) -> None:
+    for s in range(len(place)):
+        for i in range(place.shape[2]):
+            own = flat(seen, s)[i * seen.shape[2] : (i + 1) * seen.shape[2]]
+            for t in range(place.shape[1]):
+                at = inside(place[s, t, i], len(own))
+                new[s, t, i], own[at] = not own[at], True
+                if done[s, t, i]:
+                    own[:] = False

@@ -1,0 +1,168 @@
+"""The default way to learn: each ingredient by hand, its freedom of scale, and runs that go on."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import QUIET, SMALL, job, trainer
+from studies import TINY, home, numbers, train  # noqa: F401
+
+from crax.envs.base import Spec
+from crax.envs.window import Window
+from crax.execution.cohort import Cohort
+from crax.learners.scales import TypicalGain, TypicalReward
+from crax.ops.sparse import Sparse
+from crax.population import Population
+from crax.schedules import Cooling
+from crax.training.novelty import Novelty
+from crax.training.optimizers import Adam
+
+ONE = Population([0], 1)
+ARMS = """discount: {} values: reward states: 1 actions: good bad odd observations: 1
+T: * identity {} O: * uniform R: good:*:*:* {} R: odd:*:*:* {}"""
+
+
+def lane(*values):
+    return torch.tensor(values).view(1, -1, 1)
+
+
+def arms(*numbers):
+    Path("arms.pomdp").write_text(ARMS.format(*numbers))
+    return ["env=pomdp_file", "env.path=arms.pomdp", "representation=reactive", "output_dir=study", *QUIET]
+
+
+def test_novelty_by_hand(backend):
+    novelty = Novelty(ONE, Spec(2, (5,), 1, None, 0.9))
+
+    def take(actions, seen, reals, rewards, done):
+        index = torch.stack([lane(*actions), 3 + lane(*seen), 8 + 0 * lane(*seen)], dim=-1)
+        value = torch.stack([*[torch.ones(1, len(seen), 1)] * 2, lane(*reals)], dim=-1)
+        return novelty(
+            Window(None, None, Sparse(index, value), lane(*rewards), None, lane(*done).bool())
+        ).flatten()
+
+    # The action and a real's fraction make nothing new. A real's whole part and a reward's sign do.
+    first = take([0, 1, 0, 0, 0], [1, 1, 2, 2, 2], [0.2, 0.9, 0.0, 1.5, 1.5], [0, 0, 0, 0, -3.0], [0] * 5)
+    assert first.tolist() == [0.5, 0, 0.5, 0.5, 0.5]
+    # The episode goes on into this window, and ends. Then its first outcome has occurred in two.
+    second = take([0, 0], [1, 1], [0.0, 0.0], [0.0, 0], [1, 0])
+    assert second.tolist() == pytest.approx([0, 1 / (1 + 2 / 1.05)])
+
+
+def test_the_heat_follows_the_policy():
+    cooling = Cooling(Population([0, 1, 2], 1), 1000)
+    cooling.observe(torch.tensor([1, 0.75, 0]), 500)
+    clocks = [500 * 0.06, 500 * (0.06 + 14 / 8), 500 * 6]
+    assert cooling(None).tolist() == pytest.approx([1 / (1 + (clock / 1000) ** 2) for clock in clocks])
+
+
+def test_a_rare_huge_number_does_not_set_the_units():
+    reward, gain = TypicalReward(ONE, 0.5), TypicalGain(ONE, 0.01)
+    assert [reward(lane(*own)).item() for own in ([0.0, 0], [0, -4.0], [0.0, 0], [1.0, 1])] == pytest.approx(
+        [1e-12, 4, 4, 4 / 2.5]
+    )
+    for _ in range(1000):
+        gain.add_advantages(lane(3.0, -3), torch.zeros(1))
+    gain.add_advantages(lane(1e9, -1e9), torch.zeros(1))
+    assert gain(torch.zeros(1)).item() == pytest.approx(3 * math.sqrt(0.99 + 0.01 * 10), rel=1e-3)
+
+
+@pytest.mark.parametrize(("max_step", "step"), [(None, 0.3 / math.sqrt(0.001)), (1, 1)])
+def test_a_spike_after_quiet_gradients_moves_a_weight_by_its_rate(backend, max_step, step):
+    weight, one = torch.nn.Parameter(torch.zeros(1, 2)), torch.ones(1)
+    keys = {
+        "lookup_lr_factor": 1,
+        "late_lr_factor": 1,
+        "late_from": 0,
+        "heat_exponent": 0,
+        "max_step": max_step,
+    }
+    optimizer = Adam([weight], 0.01, 1, max_grad_norm=9, beta1=0.7, beta2=0.999, eps=1e-8, **keys)
+    optimizer.counts += 10**6
+    optimizer.step({weight: torch.tensor([[1.0, -1]])}, one[0], one)
+    assert weight.flatten().tolist() == pytest.approx([-0.01 * step, 0.01 * step], rel=1e-4)
+
+
+@pytest.mark.parametrize("learner", ["a2c", "ppo"])
+def test_the_barrier_and_the_bonus_change_the_step_and_not_the_rewards(learner):
+    def updated(*overrides):
+        built = trainer(*SMALL, "env=shopping", "aux_topology=raux", f"learner={learner}", *overrides)
+        built.learner.actor.output_bias.data[:, 0] = -3
+        window, logs = built.update()
+        return window.reward, logs["grad_norm"], built.learner.actor.output_bias[:, 0]
+
+    reward, norm, punished = updated("learner.barrier_weight=100")
+    assert (punished > -3).all()
+    for off in (["learner.barrier_weight=0"], ["learner.barrier_weight=100", "learner.bonus_weight=0"]):
+        other = updated(*off)
+        assert other[0].equal(reward) and not other[1].equal(norm)
+
+
+def test_the_scale_of_rewards_changes_nothing():
+    def weights(scale):
+        built = trainer(*arms(0.9, "", scale, -3 * scale), *SMALL)
+        for _ in range(10):
+            built.update()
+        return built.learner.actor.state_dict()
+
+    torch.testing.assert_close(weights(2.0**-14), weights(2.0**30))
+
+
+@pytest.mark.parametrize(
+    ("numbers", "best"),
+    [((1, "", 7, 0), 700), ((0.9, "T: odd : * reset", 2, -3e5), 200)],
+    ids=["no discount", "a huge penalty"],
+)
+def test_it_learns_whatever_the_discount_and_the_largest_reward(numbers, best):
+    train(
+        study := job(
+            *arms(*numbers),
+            "steps=1e5",
+            "learner.width=8",
+            "learner.cooling_steps=1e4",
+            "learner.normalisation_rate=0.2",
+        )
+    )
+    assert study.run(0).read()["curve"]["sampled_return"][-1] > 0.97 * best
+
+
+def test_changing_one_part_changes_no_other():
+    plain, other = job("env=shopping"), job("env=shopping", "optimizer=adamw", "+method=gru_craux")
+    assert plain.settings["learner"] == other.settings["learner"] == job().settings["learner"]
+    tuned = [
+        job("+tuned=paper", "+method=gru", *own).settings for own in ([], ["optimizer=adamw", "learner=ppo"])
+    ]
+    assert all(
+        own["learner"]["entropy_weight"] == 0.035 and own["optimizer"]["lr"] == 0.0025 for own in tuned
+    )
+
+
+def test_more_steps_go_on_from_the_shorter_run_to_the_bit(monkeypatch):
+    common = [*TINY, "seed=[0,1]", "measures=true"]
+    train(whole := job(*common, "steps=1050", "output_dir=whole"))
+    train(job(*common, "steps=500", "seed=1", "output_dir=study"))
+    starts, update = [], Cohort.update
+    monkeypatch.setattr(
+        Cohort, "update", lambda self: (starts.append((self.seeds, self.steps)), update(self))
+    )
+    train(longer := job(*common, "steps=1050", "output_dir=study"))
+    assert min(steps for seeds, steps in starts if 1 in seeds) == 504
+    (curve, weights), (true_curve, true_weights) = numbers(longer.run(1)), numbers(whole.run(1))
+    np.testing.assert_equal(weights, true_weights)
+    for name in ("return", "entropy", "sampled_return", "belief_r2_untrained"):
+        assert curve[name][60:] == true_curve[name][60:]
+    assert abs(np.cumsum(curve["episodes"]) - np.cumsum(true_curve["episodes"])).max() <= 3
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "optimizer.final_lr_fraction=0",
+        "learner.entropy_weight=0.2 learner.final_entropy_weight=0.1",
+        "learner._target_=own_learner.Watched",
+    ],
+)
+def test_a_run_whose_schedule_spans_it_is_no_start_for_another(overrides):
+    assert trainer(*SMALL).extendable and not trainer(*SMALL, *overrides.split()).extendable
