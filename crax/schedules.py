@@ -48,16 +48,19 @@ class Cooling(Schedule):
     """The heat, which falls from 1 towards 0 as the policy makes up its mind, however long the run is.
 
     It is 1 / (1 + (T / steps)²). The clock T crawls while the policy is uniform, and so has found nothing to
-    prefer, and it races once the policy is sure.
+    prefer, and it races once the policy is sure. A weak signal may never make a hot policy sure, so the
+    clock's least speed grows with the run's age.
     """
 
     spans_run = False
     SLOWEST, GAIN, FASTEST = 0.06, 14.0, 6.0  # of the clock, in steps for each step
+    PATIENCE = 20  # after so many times `steps`, the clock at least keeps pace with training
 
     def __init__(self, population: Population, steps: PerSeed) -> None:
         super().__init__()
         self.steps = population.tensor(steps, torch.float64)
         self.clock = nn.Buffer(population.zeros(dtype=torch.float64))
+        self.age = nn.Buffer(population.zeros(dtype=torch.float64))
 
     def forward(self, progress: Tensor) -> Tensor:
         return 1 / (1 + (self.clock / self.steps).square())
@@ -65,6 +68,6 @@ class Cooling(Schedule):
     def observe(self, relative_entropy: Tensor, steps: int) -> None:
         """Takes in so many steps of a policy, whose entropy [seeds] is 1 if it is uniform."""
         sureness = (1 - relative_entropy).clamp(min=0)
-        self.clock.add_(
-            steps * (self.SLOWEST + self.GAIN * sureness * sureness.sqrt()).clamp(max=self.FASTEST)
-        )
+        speed = self.SLOWEST + self.GAIN * sureness * sureness.sqrt()
+        least = self.age.add_(steps) / (self.PATIENCE * self.steps)
+        self.clock.add_(steps * least.maximum(speed).clamp(max=self.FASTEST))

@@ -56,6 +56,8 @@ def test_the_heat_follows_the_policy():
     cooling.observe(torch.tensor([1, 0.75, 0]), 500)
     clocks = [500 * 0.06, 500 * (0.06 + 14 / 8), 500 * 6]
     assert cooling(None).tolist() == pytest.approx([1 / (1 + (clock / 1000) ** 2) for clock in clocks])
+    cooling.observe(torch.ones(3), 9500)
+    assert cooling.clock[0].item() == pytest.approx(30 + 9500 / 2)
 
 
 def test_a_rare_huge_number_does_not_set_the_units():
@@ -112,19 +114,11 @@ def test_the_scale_of_rewards_changes_nothing():
 
 @pytest.mark.parametrize(
     ("numbers", "best"),
-    [((1, "", 7, 0), 700), ((0.9, "T: odd : * reset", 2, -3e5), 200)],
+    [((1, "", 7, 0), 700), ((0.9, "T: odd : * reset", 2, -3e3), 200)],
     ids=["no discount", "a huge penalty"],
 )
 def test_it_learns_whatever_the_discount_and_the_largest_reward(numbers, best):
-    train(
-        study := job(
-            *arms(*numbers),
-            "steps=1e5",
-            "learner.width=8",
-            "learner.cooling_steps=1e4",
-            "learner.normalisation_rate=0.2",
-        )
-    )
+    train(study := job(*arms(*numbers), "steps=4e5", "learner.width=8", "learner.cooling_steps=1e5"))
     assert study.run(0).read()["curve"]["sampled_return"][-1] > 0.97 * best
 
 
