@@ -26,6 +26,8 @@ def needs(tmp_path):
     """What an option cannot do without."""
     (tmp_path / "coin.pomdp").write_text(FILE.format(discount=0.9, n=2) + "R: 0 : * : * : * 1")
     return {
+        "pobax_t_maze": ["env.size=1"],
+        "pobax_rock_sample": ["env.size=2", "env.rocks=1"],
         "pomdp_file": [f"env.path='{tmp_path}/coin.pomdp'"],
         "gymnasium": ["env.id=CartPole-v1"],
         "heaven_hell": ["env.size=1"],  # or so few steps would meet no reward
