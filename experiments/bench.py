@@ -213,7 +213,7 @@ def gymnasium(bench: Bench) -> None:
 
         def measure(own: list[str] = own, ppo: list[str] = ppo, steps: int = steps) -> list[float]:
             ours = (
-                bench.crax(Work("gymnasium", "gru", seeds, extra=own), 8 * steps // seeds, PYTHONPATH=path)
+                bench.crax(Work("gymnasium", "gru", seeds, extra=own), 4 * steps, PYTHONPATH=path)
                 for seeds in (1, 8)
             )
             return [*map(_progress_rate, ours), _rate(bench.run(ppo, PYTHONPATH=path))]

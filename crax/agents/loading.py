@@ -147,6 +147,7 @@ def _config(
             config[group]["_target_"] = built_in(group)[name]
         else:  # a group that the method does not use
             config[group] = {"_target_": next(iter(built_in(group).values()))}
+    foreign = [target for target in foreign if target not in map(target_of, classes)]
     if ":" in (gym_id := str(config["env"].get("id", ""))):
         foreign.append(gym_id)
     foreign += [str(wrapper.get("_target_")) for wrapper in config["env"].get("wrappers", ())]
@@ -156,7 +157,6 @@ def _config(
         sorted({name.partition(".")[2] for name in needed} - {own[0] for own in given.values()})
     )
     require(not missing, f"{run.path} needs {missing}, from a script or a notebook. Pass classes=[{missing}]")
-    foreign = [target for target in foreign if target not in map(target_of, classes)]
     require(
         trust_code or not foreign,
         f"{run.path} needs to import {', '.join(foreign)}. "

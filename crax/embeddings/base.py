@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -36,18 +37,26 @@ class ObservationEmbedding(nn.Module):
     def for_population(
         cls, population: Population, spec: Spec, make_encoder: MakeEncoder, **keys: Any
     ) -> Representation:
-        return Embedded(spec, Stack(population, partial(cls, spec, **keys)), make_encoder)  # type: ignore[arg-type]
+        return Embedded(population, spec, Stack(population, partial(cls, spec, **keys)), make_encoder)  # type: ignore[arg-type]
 
 
 class Embedded(Representation):
     """An encoder whose tokens hold the embedding in place of the observation. Each has its own."""
 
-    def __init__(self, spec: Spec, stack: Stack, make_encoder: MakeEncoder) -> None:
+    def __init__(self, population: Population, spec: Spec, stack: Stack, make_encoder: MakeEncoder) -> None:
         super().__init__()
         self.spec, self.stack = spec, stack
         inner = replace(spec, categories=(), n_reals=stack.module.width, masked=False, picture=None)
         self.encoder = make_encoder(inner)
         self.size = self.encoder.size
+        # Where a token holds the vector, which is all but the thumbnail, and where it gets the embedding.
+        columns, end = (
+            [*range(spec.first_observation, spec.token_width)],
+            spec.observation_width - spec.n_masks,
+        )
+        del columns[end - spec.n_thumbnail : end]
+        self.columns = population.tensor(columns, torch.long)
+        self.places = population.tensor(spec.first_observation + np.arange(stack.module.width))
         self._apart: list[ObservationEmbedding] = []  # each seed's, while it acts
 
     def blank(self, *shape: int) -> Memory:
@@ -83,18 +92,17 @@ class Embedded(Representation):
 
     def _embed(self, token: Token) -> Sparse:
         spec, shape = self.spec, token.index.shape[1:-1]
-        seen = token.dense(spec.token_width)[..., spec.first_observation :]
-        before = sum(spec.categories) + spec.n_reals - spec.n_thumbnail
-        vector = torch.cat([seen[..., :before], seen[..., before + spec.n_thumbnail :]], dim=-1)
+        vector = token.dense(spec.token_width).index_select(-1, self.columns)
         pictures = [token.picture.flatten(1, len(shape))] if isinstance(token, PictureToken) else []
         inputs = vector.flatten(1, -2), *pictures
         if apart := self._apart or self._split():
             embedded = torch.stack([*map(_forward, apart, *inputs)]).unflatten(1, shape)
         else:
             embedded = self.stack.run(_forward, *inputs).unflatten(1, shape)
-        places = spec.first_observation + torch.arange(embedded.shape[-1], device=embedded.device)
         index, value = token.index[..., : spec.action_entries], token.value[..., : spec.action_entries]
-        return Sparse(torch.cat([index, places.expand_as(embedded)], -1), torch.cat([value, embedded], -1))
+        return Sparse(
+            torch.cat([index, self.places.expand_as(embedded)], -1), torch.cat([value, embedded], -1)
+        )
 
 
 def _forward(embedding: ObservationEmbedding, vector: Tensor, picture: Tensor | None = None) -> Tensor:

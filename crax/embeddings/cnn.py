@@ -24,11 +24,11 @@ class CNN(ObservationEmbedding):
         padding = [-(-(-side % size) // 2) for side, size in zip(sides, patch, strict=True)]
         self.layers = nn.Sequential(
             nn.Conv2d(colours, channels, patch, stride=patch, padding=padding),  # type: ignore[arg-type]
-            nn.ReLU(),
+            nn.ReLU(inplace=True),
             nn.Conv2d(channels, 2 * channels, 3, stride=2, padding=1),
-            nn.ReLU(),
+            nn.ReLU(inplace=True),
             nn.Conv2d(2 * channels, 2 * channels, 3, stride=2, padding=1),
-            nn.ReLU(),
+            nn.ReLU(inplace=True),
             nn.Flatten(),
         )
         self.output = nn.Linear(self.layers(torch.zeros(1, colours, *sides)).shape[1], width)

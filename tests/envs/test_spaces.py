@@ -303,3 +303,11 @@ def test_seeds_embed_pictures_apart_as_they_do_together(monkeypatch):
     torch.testing.assert_close(apart[0], built.topology.encoders[0].features(built.rollout.stepped[0]))
     monkeypatch.setattr("crax.embeddings.base.Embedded._split", lambda _: [])
     torch.testing.assert_close(apart, results(), rtol=1e-3, atol=1e-4)
+
+
+def test_a_wrapper_takes_a_shape_from_the_config():
+    wrapper = {"_target_": "gymnasium.wrappers.ReshapeObservation"}
+    problem = GymProblem("CartPole-v1", 0.9, {}, [wrapper | {"shape": [2, 2]}])
+    assert problem.make().observation_space.shape == (2, 2)
+    with pytest.raises(CraxError, match=r"missing 1 required positional argument: 'shape'$"):
+        GymProblem("CartPole-v1", 0.9, {}, [wrapper])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import groupby
 from numbers import Real
 from typing import Any
 
@@ -105,9 +106,11 @@ class GymEnvironment(Environment):
 
     def _restart(self, lanes: list[int]) -> None:
         with self.problem.blamed():
-            for n in lanes:
-                self.lanes[n].reset(int(uniform(self._streams[n // self.shape[1]]).item() * SEEDS))
-                self._tokens.set_start(n)
+            for seed, group in groupby(lanes, lambda n: n // self.shape[1]):
+                own = [*group]
+                for n, draw in zip(own, uniform(self._streams[seed], len(own)).tolist()[0], strict=True):
+                    self.lanes[n].reset(int(draw * SEEDS))
+                    self._tokens.set_start(n)
 
     def _write_state(self, out: Any) -> None:
         if out and (state := self.problem.state):

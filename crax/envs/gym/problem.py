@@ -106,9 +106,9 @@ class GymProblem:
             require(
                 isinstance(wrapper, dict) and "_target_" in wrapper, "each of env.wrappers needs a _target_"
             )
-            env = resolve_name(wrapper["_target_"])(
-                env, **{k: v for k, v in wrapper.items() if k != "_target_"}
-            )
+            # YAML has no tuples, and Gymnasium's wrappers insist on them for shapes.
+            keys = {key: tuple(own) if isinstance(own, list) else own for key, own in wrapper.items()}
+            env = resolve_name(str(keys.pop("_target_")))(env, **keys)
         return env
 
     def lanes(self, count: int) -> tuple[list[Lane], Floats, np.ndarray]:
@@ -200,4 +200,5 @@ def _cause(error: Exception) -> str:
         return _OLD
     if frame.filename == inspect.getfile(Observations):
         return f"an observation does not fit its space ({type(error).__name__}: {text})"
-    return f"{type(error).__name__}: {text} ({frame.filename}, line {frame.lineno})"
+    place = "" if frame.filename == __file__ else f" ({frame.filename}, line {frame.lineno})"
+    return f"{type(error).__name__}: {text}{place}"

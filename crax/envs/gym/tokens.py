@@ -15,7 +15,7 @@ from crax.envs.pomdp import Floats
 from crax.errors import CraxError
 from crax.ops.kernel import Kernel
 
-_LARGEST = np.finfo(np.float32).max
+_LARGEST, _SQUARABLE = np.finfo(np.float32).max, 1e19
 
 
 class Tokens:
@@ -73,11 +73,17 @@ class Tokens:
                 self._digits[lanes, own.n_classes :] = classes[:, own.n_classes :] != 0
         if split < own.size:
             centre, scale = self.problem.calibration
-            self._reals[lanes] = np.arcsinh((rows[:, split : own.size] - centre) * scale)
+            self._reals[lanes] = _asinh((rows[:, split : own.size] - centre) * scale)
         if self.spec.picture:
             _thumbnails(self.pictures, np.arange(len(self.rows))[lanes], self._thumbnail)
         if self.spec.masked:
             self._mask[lanes] = rows[:, own.size : REWARD]
+
+
+def _asinh(x: Floats) -> np.ndarray:
+    """NumPy's own is several times slower than its log in single precision, which is vectorised."""
+    size = np.minimum(np.abs(x), _SQUARABLE).astype(np.float32)
+    return np.copysign(np.log(size + np.sqrt(size * size + 1)), x)
 
 
 @Kernel
