@@ -80,7 +80,9 @@ class _Reader:
         if isinstance(value, ModuleType):
             self.imports.add(value.__name__)
             return [value.__name__]
-        if isinstance(value, type | FunctionType) and is_importable(value):
+        if isinstance(value, type | FunctionType) and (
+            value.__module__ == "builtins" or is_importable(value)
+        ):
             self.imports.add(value.__module__)
             return [value.__module__, value.__qualname__]
         if isinstance(value, type):

@@ -22,7 +22,7 @@ from crax.learners.ppo import PPO
 from crax.representations.lstm import LSTM
 
 SOURCE = '''
-import functools
+import dataclasses, functools
 import gymnasium, torch
 import crax
 from crax.topologies import RAux
@@ -31,9 +31,14 @@ from gains import gain
 SCALE, WORDS, UNUSED = torch.tensor(3.0), {"a", "b", "c"}, 1
 
 
+@dataclasses.dataclass
+class Settings:
+    power: int
+
+
 @functools.cache
 def power():
-    return 2
+    return Settings(2).power
 
 
 class Mine(crax.Task):
@@ -110,7 +115,7 @@ def test_a_run_is_named_by_what_its_classes_use_and_by_nothing_else():
 
     same = job_of(*TINY, **script("\n\nprint(0)" + SOURCE.replace("Predicts", "Guesses"))).key
     assert key('"c"}, 1', '"c"}, 2  # a comment') == same
-    changes = [("(3.0)", "(4.0)"), ("return 2", "return 4"), ('"c"}', '"d"}'), ("pass", "roles = ()")]
+    changes = [("(3.0)", "(4.0)"), ("Settings(2)", "Settings(4)"), ('"c"}', '"d"}'), ("pass", "roles = ()")]
     keys = [key(*change) for change in changes]
     Path("gains.py").write_text("def gain():\n    return 66\n")
     assert len({same, *keys, key("", "")}) == 6
