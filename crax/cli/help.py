@@ -11,12 +11,14 @@ from crax.config.compose import compose
 HELP = """\
 crax trains agents with memory on partially observable problems.
 
-  crax env=heaven_hell aux_topology=craux                                  one run
-  crax -m aux_topology=none,raux,craux 'seed=range(40)' output_dir=study   a sweep
-  crax-report study                                                        its curves
-  crax-tune aux_topology=none,craux                                        search their settings
+  crax env=heaven_hell aux_topology=craux                                  train one seed
+  crax -m aux_topology=none,raux,craux 'seed=range(40)' output_dir=study   compare three methods
+  crax-runs study                                                          list those runs
+  crax-report study                                                        draw their curves
+  crax-tune aux_topology=none,craux                                        search for better settings
 
-Run the same command again to resume it.
+Run the same command again to resume it. An encoder sums up the episode so far for the policy.
+An auxiliary task is a second loss that trains an encoder, beside the RL loss.
 
 == Groups (group=option) ==
 
@@ -26,39 +28,41 @@ env             the problem
   rock_sample     sample the good rocks, with a noisy sensor (env.size, env.rocks, env.version)
   pomdp_file      your own .pomdp file (env.path)
   gymnasium       a Gymnasium environment (env.id, env.wrappers)
-embedding       cnn, which reads pictures and leaves other observations as they are
   pobax_t_maze, pobax_rock_sample, pobax_battleship   tasks of the pobax benchmark
-representation  what the agent knows of its history
-  belief          the exact belief over states
+embedding       cnn, which reads pictures and leaves other observations as they are
+representation  the encoder
+  belief          the exact probability of each hidden state
   reactive        the latest few actions and observations (representation.memory)
   gru             a learned recurrent summary (representation.width)
   lstm, lru, attention   other learned summaries, written in plain torch
-aux_topology    how the auxiliary task trains the representation
+aux_topology    how the auxiliary task trains the encoder
   none            it does not: the RL loss alone
   raux            one encoder, trained by both losses (aux_topology.weight)
   craux           two encoders, one for each loss; the policy reads both
   aux_only        an ablation: one encoder, trained by the auxiliary loss alone
   twin            an ablation: two encoders, both trained by the RL loss
 aux_task        what it predicts
-  vae             the next observation and reward, with a latent: the paper's
-  direct          the same, with no latent
-  latent          the next representation, and the reward
+  vae             the next observation and reward, with a variational autoencoder
+  direct          the same, with no latent variable
+  latent          the encoder's next output, and the reward
 learner         a2c or ppo
 critic          history, or history_state, which also reads the hidden state
 optimizer       adam, adamw or rmsprop (optimizer.lr, optimizer.aux_lr)
 +method         sets representation and aux_topology to one of the paper's seven methods:
                 true_belief, react_1, react_2, react_4, gru, gru_raux or gru_craux
-+tuned          paper: the paper's way to learn, with the values that were tuned for +method
++tuned          paper: in place of the defaults, the settings tuned for +method in the paper's study
 +alternative    GRU-CRAux with one part swapped, and learning rates tuned for that:
                 lstm, lru, attention, direct, latent or ppo
 +experiment     a whole study: quickstart, ladder, paper, ablations, alternatives or bench
++rung           a problem of the ladder, such as heaven_hell_8 or shopping_10
 +ablation       a condition of the ablations: aux_only, twin, wide, replay or no_keep_bias
 +cluster        slurm, to send a sweep's jobs there
 
 == Config (key=value) ==
 
 {config}
-docs/configuration.md explains every key, and docs/extending.md how to add an option.
+docs/configuration.md explains every key, docs/learning.md how to choose steps and window,
+and docs/extending.md how to add an option.
 `crax --hydra-help` lists Hydra's own flags."""
 
 TUNE_HELP = """\
@@ -66,7 +70,7 @@ crax-tune searches settings, with the same trials for every method. It takes the
 
   crax-tune env=pomdp_file env.path=maze.pomdp aux_topology=none,craux     tune two methods alike
   crax-tune env=shopping search.trials=32 optimizer.lr=0.003               lr is then not searched
-  crax-tune +experiment=paper search=paper                                 the paper's 21 cells
+  crax-tune +experiment=paper search=paper                                 repeat the paper's search
 
 It prints the command of each winner. Run the same command again to resume it. Unless you set them,
 seed is 1000 to 1007 and output_dir is multirun_outputs/tuning.
