@@ -21,7 +21,7 @@ from crax.report.sheet import Sheet, stretch
 from crax.report.wording import basis, summary_cells
 
 CURVES_HEIGHT, DIAGNOSTIC_HEIGHT, LINE_HEIGHT = 2.0, 1.15, 0.125  # inches
-MEASURES = ("hidden_r2", "belief_r2", "together", "apart", "predictor_kl")
+MEASURES = ("hidden_r2", "state_r2", "belief_r2", "together", "apart", "predictor_kl")
 ROLE_DASHES = [(1, 1.2), (4, 1.5), (5, 1.2, 1, 1.2)]
 SCORES_SHARE = 0.62  # of a panel's width. Their values are written in the rest.
 

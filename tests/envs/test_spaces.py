@@ -140,6 +140,15 @@ def test_a_mask_is_observed_and_shapes_the_loss():
     assert logs["relative_entropy"].item() == pytest.approx(1, abs=1e-3)
 
 
+@pytest.mark.parametrize(
+    "keys", [{"mask": "info"}, {"mask": "method", "actions": "parts"}, {"actions": "reals"}]
+)
+def test_a_diverged_seed_takes_no_illegal_action_and_stops_no_other(keys):
+    built = trainer(*strict(**keys))
+    built.learner.actor.output_bias.data[0] = torch.nan
+    assert built.update()[1]["entropy"].isfinite().tolist() == [False, True]
+
+
 def test_numbers_in_info_become_curves():
     train(study := job(*strict(), "representation=reactive", "output_dir=study"))
     curve = study.run(0).read()["curve"]

@@ -63,6 +63,8 @@ class GymEnvironment(Environment):
     def _step(self, action: np.ndarray, out: Any) -> None:
         """`out` has a Transition's fields, as arrays."""
         reward, terminal, done, outcome, token, state, next_state = out
+        if self.spec.continuous or self.spec.masked:
+            action = self._tokens.make_legal(action.reshape(len(self.lanes), -1))
         several = self.spec.continuous or self.spec.action_parts
         actions = (action.reshape(len(self.lanes), -1) if several else action.ravel()).tolist()
         self._write_state(state)

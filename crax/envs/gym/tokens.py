@@ -38,6 +38,16 @@ class Tokens:
         )
         self._several = bool(spec.action_parts) or spec.continuous
 
+    def make_legal(self, actions: np.ndarray) -> np.ndarray:
+        """[lanes, entries]. A seed that has diverged chooses anything, which must not stop the others."""
+        if self.spec.continuous:
+            return np.nan_to_num(actions)
+        legal = np.take_along_axis(self._mask, self._action_places + actions, axis=1)
+        if legal.all():
+            return actions
+        first = [part.argmax(axis=1) for part in np.split(self._mask, self._action_places[1:], axis=1)]
+        return np.where(legal, actions, np.transpose(first))
+
     def set_actions(self, actions: list[Any]) -> None:
         if not self._several:
             self.index[:, 0] = actions

@@ -1,5 +1,6 @@
 const MEANINGS = {
   belief_r2: "How well a linear probe decodes the belief from φ, on histories that it was not fitted on. 1 is perfect.",
+  state_r2: "How well a linear probe decodes the hidden state, on episodes that it was not fitted on. Even the exact belief scores below 1 while the state is in doubt.",
   hidden_r2: "How well a linear probe decodes what is in doubt, on histories that it was not fitted on. 1 is perfect.",
   together: "Do different histories with equal beliefs lie together? 1: at one point. 0: as far apart as any.",
   apart: "The chance that a history with another belief lies further off than one with the same. Noise gets 0.5.",
