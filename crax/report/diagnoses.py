@@ -26,7 +26,7 @@ _WEIGHTS = ("entropy_weight", "barrier_weight", "bonus_weight")
 CAUSES = {
     "no reward": "It never saw a reward, so it had nothing to learn from.",
     "one return": "Every episode earned the same return, so it had nothing to learn from.",
-    "uniform policy": "Its policy is close to uniform, as when the entropy's weight is too high, "
+    "uniform policy": "Its policy is close to uniform, as when it explores too much, "
     "the learning rate too low or the run too short.",
     "long episodes": "Its episodes are longer than gradients reach, so it may need a larger window "
     "to learn what to remember.",
@@ -111,6 +111,10 @@ class _Seed:
             return [Sign(name, ", ".join(values) + more)] if holds else []
 
         low = [name for name, least in BLIND.items() if final.get(name, 1) < least]
+        # Even the belief cannot decode a state that is in doubt, so there only a lack of progress tells.
+        low = [
+            name for name in low if name != "state_r2" or final[name] < final.get(name + UNTRAINED, 0) + 0.05
+        ]
         blind = sign("no hidden state", bool(low), *(name + end for name in low for end in ("", UNTRAINED)))
         uniform = sign(
             "uniform policy", final.get("relative_entropy", 0) > UNIFORM, "relative_entropy", *_WEIGHTS

@@ -126,8 +126,10 @@ def test_ppo_by_hand():
     """ρ = 1.6 and 0.4, each with A = 1 and −1. The clip binds where it would flatter the policy."""
     logits = torch.tensor([0.8, 0.2]).log().expand(4, 1, 2).clone().requires_grad_()
     action, advantage = torch.tensor([0, 0, 1, 1]).view(4, 1, 1), torch.tensor([1.0, -1, 1, -1]).view(4, 1)
+    policy = torch.distributions.Categorical(logits=logits)
+    then = action, torch.zeros(4, 1, 2), torch.full((4, 1), 0.5).log(), advantage, torch.ones(4, 1)
     batch = Batch(
-        action, torch.zeros(4, 1, 2), advantage, torch.ones(4, 1), torch.tensor(0.1), torch.tensor(0.5)
+        *then, torch.tensor(0.1), torch.tensor(0.5), policy.log_prob(action[..., 0]), policy.entropy()
     )
     losses = PPO(epochs=2, clip=0.2)(logits, torch.full((4, 1), 3.0), batch)
     policy, entropy = -(1.2 - 1.6 + 0.4 - 0.8) / 4, -0.8 * math.log(0.8) - 0.2 * math.log(0.2)

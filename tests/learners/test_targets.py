@@ -18,7 +18,9 @@ def targets(learner, reward, value=(0, 0), terminal=(True, True)):
 
 @pytest.fixture
 def learner():
-    return trainer("representation.width=1", "learner.entropy_weight=0.5", seeds=[0]).learner
+    return trainer(
+        "+tuned=paper", "+method=gru", "representation.width=1", "learner.entropy_weight=0.5", seeds=[0]
+    ).learner
 
 
 def test_a_target_bootstraps_at_a_time_limit_and_sets_the_critics_scale(learner):

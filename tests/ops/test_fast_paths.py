@@ -154,7 +154,7 @@ def test_subclasses_hooks_and_patched_objects_run_in_every_window():
             calls.append(1)
             super().step(*arguments)
 
-    own = Counting(Population([0, 1], 3), rollout.env.spec, encoder.size.width)
+    own = Counting(Population([0, 1], 3), rollout.env.spec, encoder.size.width, keep_bias=0)
     rollout = Rollout(Population([0, 1], 3), rollout.env, [own], built.learner.actor, WINDOW)
     assert calls_in_two_windows() == 2 * WINDOW
 

@@ -339,9 +339,11 @@ def test_a_seed_that_is_trained_anew_is_a_new_run_even_while_it_is_watched():
     assert runs[job.run(0).read()["id"]] == (WHOLE[:8], 0)
 
 
-def test_a_record_that_holds_an_absolute_path_gives_it_to_no_wandb_file(tmp_path):
+def test_an_old_record_that_holds_an_absolute_path_gives_it_to_no_wandb_file(tmp_path):
     job = store(make_job([0]))
-    write(job, 0, config=job.run(0).read()["config"] | {"env": {"kwargs": {"map": f"{tmp_path}/hall.txt"}}})
+    record = job.run(0).read() | {"format": 1}
+    record["config"]["env"]["kwargs"] = {"map": f"{tmp_path}/hall.txt"}
+    job.run(0).path.write_text(json.dumps(record))
     show(job)
     assert offline()[0].config["env"]["kwargs"]["map"].endswith("/hall.txt")
     assert not private(tmp_path)
