@@ -18,6 +18,7 @@ from crax.envs.base import PictureToken
 from crax.errors import CraxError, require
 from crax.ops.sparse import Sparse
 from crax.storage.code import SCRIPT, files_of, is_crax, is_passed, is_unchanged, modules_of
+from crax.storage.filters import Where
 from crax.storage.job import Passed, with_passed
 from crax.storage.migration import edited_files
 from crax.storage.paths import restore
@@ -34,11 +35,12 @@ def load_agent(
     method: str | None = None,
     variant: str | None = None,
     seed: int | None = None,
+    where: Where = (),
     classes: Sequence[Any] = (),
     trust_code: bool = False,
     allow_changes: bool = False,
 ) -> Agent:
-    """The agent of a run's `seed_N.json`, or of the one run in a folder that has these labels.
+    """The agent of a run's `seed_N.json`, or of the one run of a folder that these labels and `where` leave.
 
     A run with your own component or Gymnasium module needs `trust_code`, which lets it be imported.
     `classes` are those that were passed to `crax.train`. A run whose problem or networks have changed
@@ -46,7 +48,7 @@ def load_agent(
     """
     path = Path(path).expanduser()
     labels = {"env": env, "method": method, "variant": variant, "seed": seed}
-    run = Run(path) if path.suffix == ".json" and path.is_file() else _choose(path, labels)
+    run = Run(path) if path.suffix == ".json" and path.is_file() else _choose(path, labels, where)
     record = run.read()
     config, given = _config(run, record, trust_code, classes)
     if trust_code:
@@ -120,8 +122,8 @@ def _edited(record: dict[str, Any], config: dict[str, Any], problem: Any, given:
     return edited
 
 
-def _choose(folder: Path, labels: dict[str, Any]) -> Run:
-    runs = chosen = read_runs(find_runs(folder))[0]
+def _choose(folder: Path, labels: dict[str, Any], where: Where) -> Run:
+    runs = chosen = read_runs(find_runs(folder), where)[0]
     for name, value in labels.items():
         chosen = chosen if value is None else chosen[chosen[name] == value]
     if len(chosen) != 1:

@@ -32,16 +32,22 @@ def borrowed_checkpoint(job: Job, seed: int, shorter: list[tuple[int, str]]) -> 
                 found += [(arrays, steps)] if (arrays := load_arrays(file)).get("extendable") else []
     if not found:
         return {}
-    return _stretch(*max(found, key=lambda own: int(own[0]["trainer.updates"])), job.config["steps"])
+    checkpoint, steps = max(found, key=lambda own: int(own[0]["trainer.updates"]))
+    taken = int(checkpoint["trainer.updates"]) * job.config["lanes"] * job.config["window"]
+    return _stretch(checkpoint, steps, taken, job.config["steps"])
 
 
-def _stretch(checkpoint: Arrays, steps: int, more: int) -> Arrays:
+def _stretch(checkpoint: Arrays, steps: int, taken: int, more: int) -> Arrays:
     """Each point of its curves joins the longer run's point that its middle lies in."""
     old = point_steps(steps)
     point = np.searchsorted(point_steps(more), old - np.diff(old, prepend=0) / 2)
     for key in ("curves.episodes", "curves.losses", "infos.sums"):
         sums, checkpoint[key] = checkpoint[key], np.zeros_like(checkpoint[key])
         np.add.at(np.moveaxis(checkpoint[key], -2, 0), point, np.moveaxis(sums, -2, 0))
+    checkpoint["curves.episodes"][np.searchsorted(point_steps(more), taken)] += checkpoint[
+        "curves.overshoot"
+    ][0]
+    checkpoint["curves.overshoot"][:] = 0
     known = dict(zip(measured_steps(steps), checkpoint["measures"], strict=True))
     measures = [known.get(step, np.nan * known[0]) for step in measured_steps(more)]
     return checkpoint | {"measures": np.array(measures), "evaluations": np.array(np.nan)}

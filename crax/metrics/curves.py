@@ -11,6 +11,7 @@ from crax.metrics.names import EPISODE_METRICS, EPISODES
 from crax.ops.kernel import Kernel
 
 POINTS = 100
+_SUMS = ("ongoing", "episodes", "overshoot", "losses", "diverged")
 
 
 class Curves:
@@ -21,6 +22,9 @@ class Curves:
         self.discount = discount
         self.ongoing = np.zeros((seeds, lanes, len(EPISODE_METRICS)))
         self.episodes = np.zeros((seeds, POINTS, len(EPISODE_METRICS) + 1))
+        self.overshoot = np.zeros_like(
+            self.episodes[:, :1]
+        )  # those of the last window that end past the last point
         self.names: list[str] = []  # of the losses, known after the first update
         self.losses = np.zeros((seeds, POINTS, 1))
         self.diverged = np.full(seeds, -1)  # the step from which a loss was not finite
@@ -36,6 +40,7 @@ class Curves:
             self.steps,
             self.ongoing,
             self.episodes,
+            self.overshoot,
         )
         if not self.names:
             self.names, self.losses = list(losses), np.zeros((len(self.losses), POINTS, len(losses) + 1))
@@ -72,13 +77,10 @@ class Curves:
     def state(self) -> dict[str, np.ndarray]:
         """Each [seeds, ...]."""
         names = np.tile(np.array(self.names, dtype=str), (len(self.losses), 1))
-        return {key: getattr(self, key) for key in ("ongoing", "episodes", "losses", "diverged")} | {
-            "names": names
-        }
+        return {key: getattr(self, key) for key in _SUMS} | {"names": names}
 
     def load(self, state: dict[str, np.ndarray]) -> None:
-        self.ongoing, self.episodes, self.losses = state["ongoing"], state["episodes"], state["losses"]
-        self.diverged, self.names = state["diverged"], state["names"][0].tolist()
+        vars(self).update({key: state[key] for key in _SUMS}, names=state["names"][0].tolist())
 
 
 def point_steps(steps: int) -> np.ndarray:
@@ -101,7 +103,14 @@ def _means(sums: np.ndarray) -> np.ndarray:
 
 @Kernel
 def _tally(
-    reward: Any, done: Any, discount: float, before: int, steps: Any, ongoing: Any, episodes: Any
+    reward: Any,
+    done: Any,
+    discount: float,
+    before: int,
+    steps: Any,
+    ongoing: Any,
+    episodes: Any,
+    overshoot: Any,
 ) -> None:
     """Steps are numbered through the lanes and then through time. An episode counts at its last one."""
     seeds, length, lanes = reward.shape
@@ -117,9 +126,8 @@ def _tally(
                 if done[s, t, i]:
                     while point < len(steps) and steps[point] <= before + t * lanes + i:
                         point += 1
-                    if point < len(steps):
-                        episodes[s, point, 3] += 1
-                        for k in range(3):
-                            episodes[s, point, k] += ongoing[s, i, k]
+                    sums = episodes[s, point] if point < len(steps) else overshoot[s, 0]
+                    sums[3] += 1
                     for k in range(3):
+                        sums[k] += ongoing[s, i, k]
                         ongoing[s, i, k] = 0

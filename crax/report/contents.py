@@ -63,8 +63,11 @@ def analyse(
     optima = {problem: optimum for problem, group in problems if (optimum := find_optimum(group))}
     curves, summary = mean_curves(points, logged), summarise(runs, points, optima)
     ends = ({labels.get(name, name): end for name, end in (own or {}).items()} for own in (floors, ceilings))
-    scales = find_scales(runs, curves, optima, *ends)
-    overall = aggregate(runs, scales) if len(scales) > 1 or floors or ceilings else None
+    # Other code's runs are not averaged with today's, even on another problem.
+    outdated = runs["current"].eq(False)
+    comparable = runs if outdated.all() else runs[~outdated]
+    scales = find_scales(comparable, curves, optima, *ends)
+    overall = aggregate(comparable, scales) if len(scales) > 1 or floors or ceilings else None
     diagnoses = diagnose(runs, points, finals, optima)
     return Report(folders, logged, runs, points, curves, summary, compare(runs), optima, overall, diagnoses)
 

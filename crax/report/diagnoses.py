@@ -26,8 +26,8 @@ _WEIGHTS = ("entropy_weight", "barrier_weight", "bonus_weight")
 CAUSES = {
     "no reward": "It never saw a reward, so it had nothing to learn from.",
     "one return": "Every episode earned the same return, so it had nothing to learn from.",
-    "uniform policy": "Its policy is close to uniform, as when it explores too much, "
-    "the learning rate too low or the run too short.",
+    "uniform policy": "Its policy is close to uniform, so the run may be too short, "
+    "the learning rate too low, or its exploration too strong.",
     "long episodes": "Its episodes are longer than gradients reach, so it may need a larger window "
     "to learn what to remember.",
     "action given up": "It has given up an action, so it can no longer find out what that action is worth.",

@@ -68,7 +68,11 @@ def upgrade_arrays(arrays: dict[str, np.ndarray], version: int) -> dict[str, np.
     if version == 1 and "updates" in arrays:  # a checkpoint. Agents have only gained entries
         arrays["trainer.updates"] = arrays.pop("updates")
         arrays = {"measures": np.array(np.nan), "evaluations": np.array(np.nan)} | arrays
-        arrays |= {"infos.names": np.array(""), "infos.sums": np.array(0.0)}
+        arrays |= {
+            "infos.names": np.array(""),
+            "infos.sums": np.array(0.0),
+            "curves.overshoot": np.zeros((1, 4)),
+        }
     return arrays
 
 

@@ -12,7 +12,7 @@ from crax.storage.store import MODEL_COPY, Run
 
 def files_of(run: Run) -> list[Path]:
     """The record comes first, so that a removal that is cut short leaves no run with a file missing."""
-    return [run.path, run.agent, run.checkpoint]
+    return [run.path, run.agent, run.checkpoint, run.end]
 
 
 def in_training(folder: Path) -> bool:

@@ -73,7 +73,7 @@ class Evaluations:
         return {name: sparse_column(self.points, values, count) for name, values in columns}
 
     def _final(self, rollout: Rollout, policy: int) -> np.ndarray:
-        steps = max(FINAL_SHARES[policy] * self.steps, self.budget.least * (policy == 0))
+        steps = max(FINAL_SHARES[policy] * self.steps, self.budget.least)
         # A power of ten, so that seeds mostly share it, and far above the episodes that training saw end.
         cut = 10 ** np.ceil(np.log10((4 * self.curves.recent_lengths()).clip(min=LEAST_CUT)))
         if self.horizon and self.horizon * self.curves.ongoing.shape[1] <= self.curves.steps[-1]:

@@ -80,6 +80,7 @@ def test_a_file_agent_needs_only_its_study():
     ("labels", "message"),
     [
         ({}, r"2 runs .* seed in \[0, 1\]"),
+        ({"where": "steps=7"}, "steps=7"),
         ({"method": "GRU"}, "0 runs .*GRU-CRAux"),
     ],
 )

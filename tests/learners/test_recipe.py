@@ -136,7 +136,7 @@ def test_changing_one_part_changes_no_other():
 def test_more_steps_go_on_from_the_shorter_run_to_the_bit(monkeypatch):
     common = [*TINY, "seed=[0,1]", "measures=true"]
     train(whole := job(*common, "steps=1050", "output_dir=whole"))
-    train(job(*common, "steps=500", "seed=1", "output_dir=study"))
+    train(job(*common, "steps=485", "seed=1", "output_dir=study"))
     starts, update = [], Cohort.update
     monkeypatch.setattr(
         Cohort, "update", lambda self: (starts.append((self.seeds, self.steps)), update(self))
@@ -148,6 +148,7 @@ def test_more_steps_go_on_from_the_shorter_run_to_the_bit(monkeypatch):
     for name in ("return", "entropy", "sampled_return", "belief_r2_untrained"):
         assert curve[name][60:] == true_curve[name][60:]
     assert abs(np.cumsum(curve["episodes"]) - np.cumsum(true_curve["episodes"])).max() <= 3
+    assert sum(curve["episodes"]) == sum(true_curve["episodes"])
 
 
 @pytest.mark.parametrize(

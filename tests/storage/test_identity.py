@@ -277,3 +277,14 @@ def test_a_script_that_would_wait_for_itself_is_told_what_to_do():
 def test_auto_stays_on_the_cpu_beside_a_gpu(monkeypatch):
     monkeypatch.setattr("torch.cuda.is_available", lambda: True)
     assert (choose_device("auto"), choose_device("cuda")) == ("cpu", "cuda")
+
+
+def test_an_outdated_problem_is_not_averaged_with_todays(pays):
+    train(job(*GYM))
+    pays(PAYS.replace("3.0", "5.0"))
+    train(job(*GYM))
+    report = analyse([Path("study")])
+    assert (
+        report.summary["final_mean"].sort_values().tolist() == pytest.approx([3, 5])
+        and report.aggregate is None
+    )

@@ -153,6 +153,7 @@ class GymEnvironment(Environment):
                 f"{self.problem.unrepeatable}, so this run cannot be resumed. "
                 "Fix the environment, or delete the run's *.checkpoint.npz to start it again",
             )
+        self._tokens.set_observations()  # the next actions are checked against these masks
 
 
 def _spec(problem: GymProblem) -> Spec:
