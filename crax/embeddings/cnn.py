@@ -32,9 +32,16 @@ class CNN(ObservationEmbedding):
             nn.Flatten(),
         )
         self.output = nn.Linear(self.layers(torch.zeros(1, colours, *sides)).shape[1], width)
+        # The norm at the end undoes the weights' size, so large ones only make Adam's steps count for less.
+        # At the usual size, those steps add up to one vector for all pictures within a few updates.
+        for layer in (*self.layers[:-1:2], self.output):
+            nn.init.normal_(layer.weight)  # type: ignore[arg-type]
+            nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
 
     def forward(self, vector: Tensor, picture: Tensor | None) -> Tensor:
-        # Adam's steps add up over the last layer's many inputs. The norm keeps them from saturating φ.
+        assert picture is not None
+        # A plain background would hide what is on it. A little of the brightness is kept, as it may matter.
+        picture = picture - (0.9 * picture.mean((1, 2, 3), keepdim=True) + 0.05)
         features = self.output(self.layers(picture))
         return torch.cat([nn.functional.layer_norm(features, features.shape[1:]).tanh(), vector], dim=-1)
 
