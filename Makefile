@@ -57,6 +57,7 @@ tune-alternatives: .venv/.installed
 
 redraw: .venv/.installed
 	$(BIN)/python experiments/results.py draw
+	$(BIN)/python experiments/ladder.py experiments/ladder docs/ladder.png
 
 bench: .venv/.installed-bench
 	$(BIN)/python experiments/bench.py $(BENCH)

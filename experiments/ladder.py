@@ -43,7 +43,7 @@ def draw(report: Path, picture: Path) -> None:
         )
         figure.axes[0].get_legend().remove()
         seeds = runs.groupby(["problem", "method"]).size().min()
-        note = f"Mean ± 2 SE of {seeds} seeds' final scores. 0% is the best policy that ignores what it sees."
+        note = f"Mean ± 2 SE of {seeds} seeds' final scores. 0% is the best of random or repeated actions."
         figure.supxlabel(note, size="small", color="0.35")
         figure.savefig(picture, dpi=150)
 

@@ -34,9 +34,10 @@ class CNN(ObservationEmbedding):
         self.output = nn.Linear(self.layers(torch.zeros(1, colours, *sides)).shape[1], width)
         # The norm at the end undoes the weights' size, so large ones only make Adam's steps count for less.
         # At the usual size, those steps add up to one vector for all pictures within a few updates.
-        for layer in (*self.layers[:-1:2], self.output):
-            nn.init.normal_(layer.weight)  # type: ignore[arg-type]
-            nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
+        for layer in [*self.layers, self.output]:
+            if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
+                nn.init.normal_(layer.weight)
+                nn.init.zeros_(layer.bias)
 
     def forward(self, vector: Tensor, picture: Tensor | None) -> Tensor:
         assert picture is not None
