@@ -4,7 +4,6 @@ python experiments/simulator_speed.py
 """
 
 import time
-from functools import partial
 
 import torch
 
@@ -12,7 +11,6 @@ from crax.config.build import build
 from crax.config.compose import compose
 from crax.config.job import make_job
 from crax.ops.call_replay import CallReplay
-from crax.ops.checked import Checked
 from crax.population.tensors import map_tensors
 
 PROBLEMS = ["heaven_hell", "shopping", "rock_sample", "pobax_t_maze", "pobax_rock_sample", "pobax_battleship"]
@@ -31,8 +29,8 @@ def nanoseconds(problem: str, seeds: int) -> float:
             (scores + out.token.value[..., -spec.n_actions :] if spec.masked else scores).argmax(-1)
         )
         env.step(actions[-1], out)
-    steps = [partial(env.step, action, out) for action in actions]
-    play = CallReplay(lambda: [step() for step in steps], Checked(lambda: [(env, "step")]))
+    steps = tuple((action, out) for action in actions)
+    play = CallReplay(lambda: [env.step(*step) for step in steps], torch.device("cpu"))
     times = []
     for _ in range(REPEATS):
         env.load_state_dict(start)

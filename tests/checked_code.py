@@ -2,26 +2,45 @@
 
 import sys
 
-from helpers import METHODS, SMALL, trainer
+from helpers import METHODS, REPLAY, SMALL, trainer
 
-from crax.ops.checked import LISTING, Checked
+from crax.ops import checked
+from crax.ops.checked import Checked
+from crax.ops.source import line_of
 
-TRACED = {name: [f"representation={name}"] for name in ("lstm", "lru", "attention")}
-TRACED["normalised lru"] = ["representation=lru", "representation.layer_norm=true"]
-TRACED["plain lru"] = ["representation=lru", "representation.layer_norm=false"]
+CART_POLE, PENDULUM = (["env=gymnasium", f"env.id={name}-v1"] for name in ("CartPole", "Pendulum"))
+# Between them, these run every function that an update with built-in parts can run.
+REPLAYED = {
+    **METHODS,
+    "LSTM": ["representation=lstm", "aux_topology=raux", "aux_task=direct", "optimizer=rmsprop"],
+    "LRU": ["representation=lru", "aux_topology=craux", "aux_task=latent"],
+    "attention": ["representation=attention", "learner=ppo", "critic=history_state"],
+    "entropy": ["+method=gru_craux", "+tuned=paper", "aux_task.latent=3"],
+    "replay": [*METHODS["GRU-RAux"], *REPLAY, "replay.length=7"],
+    "masks": ["env=pobax_battleship", *METHODS["GRU-RAux"]],
+    "Gymnasium": [*CART_POLE, *METHODS["GRU-CRAux"]],
+    "continuous": [*PENDULUM, "learner=ppo"],
+}
 
 
 def lines():
-    codes = [trainer(*SMALL, *keys).rollout._act_quickly.code for keys in METHODS.values()]
-    problems = ["env=pobax_t_maze"], ["env=gymnasium", "env.id=CartPole-v1"]
-    codes += [trainer(*SMALL, *keys).rollout._act_quickly.code for keys in problems]
-    codes += [trainer(*SMALL, *keys).topology.encoders[0]._code for keys in TRACED.values()]
+    found, codes = set(), []
+    for keys in REPLAYED.values():
+        built = trainer(*SMALL, *keys)
+        built.update()
+        replay = built._update_quickly
+        replay()
+        found |= set(map(line_of, replay.python.doubtful()))
+        parts = [built.rollout, *built.topology.encoders]
+        codes += [value for part in parts for value in vars(part).values() if isinstance(value, Checked)]
     modules = [module for name, module in sys.modules.items() if name.startswith("crax.")]
     codes += [value for module in modules for value in vars(module).values() if isinstance(value, Checked)]
     for code in codes:
         code.is_listed()
-    return sorted({line for code in codes for line in code.source.lines})
+    return sorted(found | {line for code in codes for line in code.source.lines})
 
 
 if __name__ == "__main__":
-    LISTING.write_text("".join(f"{line}\n" for line in lines()))
+    for _ in range(2):  # what runs depends on what is listed
+        checked.LISTED = set(found := lines())
+    checked.LISTING.write_text("".join(f"{line}\n" for line in found))

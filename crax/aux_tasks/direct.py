@@ -3,7 +3,7 @@
 from torch import Generator, Tensor
 
 from crax.aux_tasks.base import AuxTask
-from crax.aux_tasks.likelihood import OutcomeLikelihood
+from crax.aux_tasks.likelihood import OutcomeLikelihood, Target
 from crax.envs.base import Spec
 from crax.envs.window import Window
 from crax.metrics.logs import Losses
@@ -19,12 +19,10 @@ class Direct(AuxTask):
 
     def forward(self, x: Tensor, window: Window) -> Losses:
         """−log p(o, r; x, a)"""
-        return {"aux_loss": -per_seed_mean(self._log_p(x, window))}
+        return {"aux_loss": -per_seed_mean(self._log_p(x, window, self.likelihood.target(window)))}
 
     def log_likelihood(self, x: Tensor, window: Window, generator: Generator) -> Tensor | None:
-        return None if self.likelihood.n_reals else self._log_p(x, window)
+        return None if self.likelihood.n_reals else self._log_p(x, window, self.likelihood.target(window))
 
-    def _log_p(self, x: Tensor, window: Window) -> Tensor:
-        return self.likelihood.log_prob(
-            self.network(x, window.one_hot_action), self.likelihood.target(window)
-        )
+    def _log_p(self, x: Tensor, window: Window, target: Target) -> Tensor:
+        return self.likelihood.log_prob(self.network(x, window.one_hot_action), target)

@@ -128,6 +128,11 @@ class Gated(Labelled):
 
 
 @dataclass
+class GRU(Gated):
+    eligibility: bool = MISSING
+
+
+@dataclass
 class LRU(Labelled):
     width: int = between(1, 4096)
     min_radius: float = between(0.001, 0.99999)
@@ -169,6 +174,12 @@ class VAE(Component):
 @dataclass
 class Direct(Labelled):
     width: int = between(1, 4096)
+
+
+@dataclass
+class MultiStep(Direct):
+    horizon: int = between(1, 4096)
+    stride: int = between(1, 4096)
 
 
 @dataclass
@@ -303,13 +314,13 @@ OPTIONS: dict[str, dict[str, type]] = {
     "representation": {
         "belief": Belief,
         "reactive": Reactive,
-        "gru": Gated,
+        "gru": GRU,
         "lstm": Gated,
         "lru": LRU,
         "attention": Attention,
     },
     "aux_topology": {"none": NoAux, "raux": RAux, "craux": Labelled, "aux_only": Labelled, "twin": Twin},
-    "aux_task": {"vae": VAE, "direct": Direct, "latent": Latent},
+    "aux_task": {"vae": VAE, "direct": Direct, "multi_step": MultiStep, "latent": Latent},
     "learner": {"a2c": A2C, "ppo": PPO},
     "critic": {"history": Component, "history_state": StateCritic},
     "optimizer": {"adam": Adam, "adamw": AdamW, "rmsprop": RMSprop},

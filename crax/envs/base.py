@@ -106,6 +106,7 @@ class Environment(nn.Module):
 
     spec: Spec
     horizon: int | None = None  # the time limit, if it has one that is known
+    cuts_at_horizon = False  # True if it cuts an episode there and nowhere else
     # For each episode that ended, if it has `info`: its seed's place, and the numbers. Readers empty it.
     infos: list[tuple[int, dict[str, float]]] | None = None
 

@@ -19,6 +19,7 @@ from crax.population import Population
 
 class FiniteEnvironment(Environment):
     horizon: int
+    cuts_at_horizon = True
 
     def __init__(self, population: Population, model: POMDP, horizon: int) -> None:
         super().__init__()

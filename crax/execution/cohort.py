@@ -55,10 +55,7 @@ class Cohort:
         self._from_start = not checkpoints
         if checkpoints:
             self._load(checkpoints)
-
-    @property
-    def updates(self) -> int:
-        return int(self.trainer.updates[0])
+        self.updates = int(self.trainer.updates[0])  # counted here too, which spares asking the device
 
     @property
     def steps(self) -> int:
@@ -67,7 +64,7 @@ class Cohort:
 
     @property
     def over(self) -> bool:
-        return self.updates == self.trainer.total_updates or bool((self.curves.diverged >= 0).all())
+        return self.updates == self.trainer.total_updates or min(self.curves.diverged.tolist()) >= 0
 
     @property
     def arrived(self) -> bool:
@@ -98,7 +95,9 @@ class Cohort:
             self._measure(-1)
         _seed_torch(*self.seeds, before)
         self.curves.add(*self.trainer.update(), before)
-        self.infos.add(self.trainer.rollout.env.infos or [], self.steps)
+        self.updates += 1
+        if infos := self.trainer.rollout.env.infos:
+            self.infos.add(infos, self.steps)
         self._measure(before)
         if self.evaluations.due(before, self.steps):
             _seed_torch(*self.seeds, -3)
@@ -131,14 +130,16 @@ class Cohort:
         self._from_start = False
 
     def save_checkpoints(self) -> None:
+        if self.over:
+            return
         state = self._state() | self._examples()  # so that its agent can be loaded
         for n, seed in enumerate(self.seeds):
-            if self.curves.diverged[n] < 0 and not self.over:
+            if self.curves.diverged[n] < 0:
                 save_arrays(self.job.run(seed).checkpoint, _own(state, n))
 
     def _record(self, seed: int) -> dict[str, Any]:
         """The stored one, unless that is of an earlier training, which left no checkpoint."""
-        stored = self.job.run(seed).read() if self.job.run(seed).status() else {}
+        stored = self.job.run(seed).stored()
         if stored and not (self._from_start and stored["curve"]["step"]):
             return stored
         return new_record(*self.job.member(seed), stored.get("tuning", False))
@@ -162,7 +163,7 @@ class Cohort:
         )
 
     def _measure(self, before: int) -> None:
-        if self.job.config["measures"]:
+        if self.job.config["measures"] and self.measures.due(before, self.steps):
             _seed_torch(*self.seeds, -2)
             self.measures.add(before, self.steps)
 

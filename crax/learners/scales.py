@@ -50,7 +50,7 @@ class TypicalReward(nn.Module):
 
     def forward(self, reward: Tensor) -> Tensor:
         """Takes in rewards [seeds, time, lanes] → [seeds]."""
-        count = reward.count_nonzero((1, 2))
+        count = (reward != 0).sum((1, 2))
         keep = 1 - self.rate * count.sign()
         self.total.mul_(keep).add_(reward.abs().sum((1, 2)))
         self.count.mul_(keep).add_(count)

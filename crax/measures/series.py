@@ -52,10 +52,12 @@ class Series:
     def suite(self) -> Suite | StateProbe | None:
         return self._make_suite()
 
+    def due(self, before: int, after: int) -> list[int]:
+        """The points that lie beyond `before` steps, and no further than `after`."""
+        return [n for n, step in enumerate(self.steps.tolist()) if before < step <= after]
+
     def add(self, before: int, after: int) -> None:
-        """Measures if a point lies beyond `before` steps, and no further than `after`."""
-        due = (before < self.steps) & (self.steps <= after)
-        if due.any() and self.suite:
+        if (due := self.due(before, after)) and self.suite:
             scores = self._fixed or self.suite.measure(self.topology, len(self.values))
             self._fixed = [] if self.topology.has_weights else scores
             self.values[:, due] = [[[own.get(name, np.nan) for name in self.names]] for own in scores]

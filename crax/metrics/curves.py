@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-import torch
 
 from crax.envs.window import Window
-from crax.metrics.logs import Losses
+from crax.errors import require
+from crax.metrics.logs import Logs
 from crax.metrics.names import EPISODE_METRICS, EPISODES
-from crax.ops.kernel import Kernel
+from crax.ops.kernel import Kernel, helper
 
 POINTS = 100
 _SUMS = ("ongoing", "episodes", "overshoot", "losses", "diverged")
@@ -29,28 +29,14 @@ class Curves:
         self.losses = np.zeros((seeds, POINTS, 1))
         self.diverged = np.full(seeds, -1)  # the step from which a loss was not finite
 
-    def add(self, window: Window, losses: Losses, before: int) -> None:
+    def add(self, window: Window, logs: Logs, before: int) -> None:
         """Counts a window that began after `before` steps."""
-        point = int(np.searchsorted(self.steps, before, side="right"))
-        _tally(
-            window.reward.cpu(),
-            window.done.cpu(),
-            self.discount,
-            before,
-            self.steps,
-            self.ongoing,
-            self.episodes,
-            self.overshoot,
-        )
         if not self.names:
-            self.names, self.losses = list(losses), np.zeros((len(self.losses), POINTS, len(losses) + 1))
-        with torch.no_grad():
-            values = torch.stack([losses[name] for name in self.names], dim=1).cpu().numpy()
-        if not np.isfinite(values).all():
-            self.diverged[(self.diverged < 0) & ~np.isfinite(values).all(axis=1)] = before
-            values = np.nan_to_num(values)
-        self.losses[:, point, :-1] += values
-        self.losses[:, point, -1] += 1
+            self.names, self.losses = list(logs), np.zeros((len(self.losses), POINTS, len(logs) + 1))
+        require(list(logs) == self.names, "the method must log the same names, in order, at every update")
+        sums = self.ongoing, self.episodes, self.overshoot
+        _tally(window.reward.cpu(), window.done.cpu(), self.discount, before, self.steps, *sums)
+        _tally_losses(logs.table.cpu().numpy(), before, self.steps, self.losses, self.diverged)
 
     def curve(self, n: int, done: int) -> dict[str, list[Any]]:
         """The n-th seed's points up to `done` steps, or up to where it diverged."""
@@ -101,6 +87,28 @@ def _means(sums: np.ndarray) -> np.ndarray:
         return sums[source, :-1] / sums[source, -1:]
 
 
+@helper
+def add_step(totals: Any, reward: float, discount: float) -> None:
+    """To an episode's EPISODE_METRICS."""
+    totals[0] += reward
+    totals[1] += reward * discount ** int(totals[2]) if reward else 0
+    totals[2] += 1
+
+
+@Kernel
+def _tally_losses(values: Any, before: int, steps: Any, losses: Any, diverged: Any) -> None:
+    point = 0
+    while steps[point] <= before and point < len(steps) - 1:
+        point += 1
+    for s in range(len(values)):
+        losses[s, point, -1] += 1
+        for k in range(values.shape[1]):
+            if np.isfinite(values[s, k]):
+                losses[s, point, k] += values[s, k]
+            elif diverged[s] < 0:
+                diverged[s] = before
+
+
 @Kernel
 def _tally(
     reward: Any,
@@ -118,11 +126,7 @@ def _tally(
         point = 0
         for t in range(length):
             for i in range(lanes):
-                ongoing[s, i, 0] += reward[s, t, i]
-                ongoing[s, i, 1] += (
-                    reward[s, t, i] * discount ** int(ongoing[s, i, 2]) if reward[s, t, i] else 0
-                )
-                ongoing[s, i, 2] += 1
+                add_step(ongoing[s, i], reward[s, t, i], discount)
                 if done[s, t, i]:
                     while point < len(steps) and steps[point] <= before + t * lanes + i:
                         point += 1

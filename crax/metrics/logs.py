@@ -1,11 +1,30 @@
 """What the parts of a method log at each update, by name."""
 
+from collections.abc import Iterator, Mapping
+
+import torch
 from torch import Tensor, nn
 
 from crax.errors import CraxError, require
 from crax.metrics.names import EPISODE_METRICS, EPISODES, EVALUATION_METRICS, is_measure
 
 Losses = dict[str, Tensor]  # each [seeds]
+
+
+class Logs(Mapping[str, Tensor]):
+    """An update's losses in one table [seeds, names], without gradients."""
+
+    def __init__(self, names: tuple[str, ...], table: Tensor) -> None:
+        self.names, self.table = names, table
+
+    def __getitem__(self, name: str) -> Tensor:
+        return dict(zip(self.names, self.table.unbind(1), strict=True))[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
 
 
 def named_losses(result: Tensor | Losses, main: str, owner: nn.Module) -> Losses:
@@ -21,10 +40,10 @@ def named_losses(result: Tensor | Losses, main: str, owner: nn.Module) -> Losses
     return losses
 
 
-def together(*parts: Losses) -> Losses:
+def together(*parts: Losses) -> Logs:
     logs: Losses = {}
     for part in parts:
         if twice := logs.keys() & part.keys():
             raise CraxError(f"two parts of the method log '{min(twice)}'. Choose another name")
         logs |= part
-    return logs
+    return Logs(tuple(logs), torch.cat([value.detach()[:, None] for value in logs.values()], dim=1))

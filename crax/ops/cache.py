@@ -23,8 +23,8 @@ from crax.ops.source import Source
 from crax.system.files import replacing
 from crax.system.fingerprint import digest
 
-# Following names does not lead into the vector type's operators, so every file here counts.
-_SOURCES = digest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+# Following names does not lead into the vector type's operators, or to the options of helpers.
+_SOURCES = digest(b"".join(Path(__file__).with_name(name).read_bytes() for name in ("simd.py", "kernel.py")))
 _VERSIONS = sys.version, numba.__version__, llvmlite.__version__
 _CHECKSUM = hashlib.sha256().digest_size
 

@@ -59,7 +59,7 @@ class Checked:
                 continue
             is_called = "forward" in names
             for part in owner.modules() if is_called and isinstance(owner, nn.Module) else [owner]:
-                source.add_attributes(_namespaces(part), [*names, *["__call__"] * is_called])
+                source.add_attributes(namespaces(part), [*names, *["__call__"] * is_called])
                 if isinstance(part, nn.Module):
                     self._watch(source, part, is_called)
 
@@ -68,15 +68,20 @@ class Checked:
             for name in held:
                 source.watch(held, name)
         if is_called:
-            self._hooks += [getattr(module, name) for name in _HOOKS]
-            self._hooks += [getattr(torch_module, f"_global{name}") for name in _HOOKS]
+            self._hooks += hooks([module])
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy of a module looks at its own code."""
         return type(self), (self.entries,)
 
 
-def _namespaces(owner: Any) -> list[Namespace]:
+def hooks(owners: Iterable[Any]) -> list[dict[int, Any]]:
+    """Where torch keeps those that would run around these modules."""
+    own = [getattr(owner, name) for owner in owners if isinstance(owner, nn.Module) for name in _HOOKS]
+    return own + [getattr(torch_module, f"_global{name}") for name in _HOOKS]
+
+
+def namespaces(owner: Any) -> list[Namespace]:
     if isinstance(owner, type):
         return [vars(owner)]
     kinds = (kind for kind in type(owner).__mro__ if kind not in nn.Module.__mro__)

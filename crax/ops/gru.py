@@ -22,7 +22,10 @@ class GRUWeights(NamedTuple):
     hidden_bias: Tensor  # [seeds, 3 · width]
 
 
-def gru_definition(weights: GRUWeights, h: Tensor, tokens: Sparse, first: Tensor) -> Tensor:
+def gru_definition(
+    weights: GRUWeights, h: Tensor, tokens: Sparse, first: Tensor, gates: Tensor | None = None
+) -> Tensor:
+    """`gates` gets those of the last step."""
     inputs = affine(tokens.dense(weights.input.shape[1]), weights.input, weights.input_bias)
     states = []
     for from_x, restart in zip(inputs.unbind(1), first.unbind(1), strict=True):
@@ -30,8 +33,11 @@ def gru_definition(weights: GRUWeights, h: Tensor, tokens: Sparse, first: Tensor
         x_r, x_z, x_n = from_x.chunk(3, dim=-1)
         h_r, h_z, h_n = affine(h, weights.hidden, weights.hidden_bias).chunk(3, dim=-1)
         r, z = torch.sigmoid(x_r + h_r), torch.sigmoid(x_z + h_z)
-        h = (1 - z) * torch.tanh(x_n + r * h_n) + z * h
+        n = torch.tanh(x_n + r * h_n)
+        h = (1 - z) * n + z * h
         states.append(h)
+    if gates is not None:
+        gates.copy_(torch.cat([r, z, n, h_n], dim=-1))
     return torch.stack(states, dim=1)
 
 
@@ -44,22 +50,23 @@ def gru_step(weights: GRUWeights, h: Tensor, token: Sparse, first: Tensor, out: 
         _forward(weights, h, token, first, *out)
     else:
         window = Sparse(token.index[:, None], token.value[:, None])
-        out[0].copy_(gru_definition(weights, h, window, first[:, None])[:, 0])
+        out[0].copy_(gru_definition(weights, h, window, first[:, None], out[1])[:, 0])
 
 
 def gru_unroll(
     weights: GRUWeights, h: Tensor, tokens: Sparse, first: Tensor, stepped: tuple[Tensor, ...] | None
 ) -> Tensor:
-    """Every h of a window, [seeds, time, lanes, width], with gradients for the weights.
+    """Every h of a window, [seeds, time, lanes, width], with gradients for the weights, h and the tokens.
 
     `stepped` is what `gru_step` wrote for this window with these weights, and spares the forward pass.
     """
-    if not (_has_kernels() and first.ndim == 3 and _fit(weights, h, tokens, first, stepped)):
-        return gru_definition(weights, h.detach(), tokens, first)
+    plain = Sparse(tokens.index, tokens.value.detach())
+    if not (_has_kernels() and first.ndim == 3 and _fit(weights, h, plain, first, stepped)):
+        return gru_definition(weights, h, tokens, first)
     if stepped is None:
         stepped = torch.empty(*first.shape, h.shape[-1]), torch.empty(*first.shape, 4 * h.shape[-1])
-        _forward(weights, h, tokens, first, *stepped)
-    return _Unroll.apply((h, tokens, first, *stepped), *weights)
+        _forward(weights, h, plain, first, *stepped)
+    return _Unroll.apply((h.detach(), plain, first, *stepped), h, tokens.value, *weights)
 
 
 def _fit(
@@ -82,7 +89,7 @@ def _fit(
 
 class _Unroll(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, window: tuple[Any, ...], *weights: Tensor) -> Tensor:
+    def forward(ctx: Any, window: tuple[Any, ...], h: Tensor, values: Tensor, *weights: Tensor) -> Tensor:
         ctx.window = window
         ctx.save_for_backward(*weights)
         return window[3].detach()
@@ -91,8 +98,10 @@ class _Unroll(torch.autograd.Function):
     def backward(ctx: Any, d_states: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         check_first_order()
         d_weights = tuple(torch.empty(weight.shape) for weight in ctx.saved_tensors)
-        _backward(ctx.saved_tensors[2], *ctx.window, d_states.contiguous(), d_weights)
-        return None, *d_weights
+        d_h, wanted = torch.empty(ctx.window[0].shape), ctx.needs_input_grad[2]
+        d_values = torch.empty(ctx.window[1].value.shape if wanted else (0, 1, 1))
+        _backward(ctx.saved_tensors, *ctx.window, d_states.contiguous(), (d_h, d_values), d_weights)
+        return None, d_h, d_values if wanted else None, *d_weights
 
 
 @helper
@@ -146,19 +155,28 @@ def _gate(from_x: Any, from_h: Any, before: Any, h: Any, gates: Any) -> None:
 
 @Kernel
 def _backward(
-    w_h: Any, initial: Any, tokens: Any, first: Any, states: Any, gates: Any, d_states: Any, d_weights: Any
+    weights: Any,
+    initial: Any,
+    tokens: Any,
+    first: Any,
+    states: Any,
+    gates: Any,
+    d_states: Any,
+    d_inputs: Any,
+    d_weights: Any,
 ) -> None:
+    (w_x, _, w_h, _), (d_initial, d_values) = weights, d_inputs
     _, lanes, width = initial.shape
     size = states.shape[1]
     before, d_from_h = np.empty((size, width), np.float32), np.empty((size, 3 * width), np.float32)
-    d_h, d_from_x = np.empty((lanes, width), np.float32), np.empty((lanes, 3 * width), np.float32)
+    d_from_x = np.empty((lanes, 3 * width), np.float32)
     w_h_t, zero = np.empty((3 * width, width), np.float32), np.zeros((1, 3 * width), np.float32)
     for s in range(len(initial)):
         d_w_x, d_b_x = matrix.zeroed(rows(d_weights[0], s)), matrix.zeroed(rows(d_weights[1], s))
         matrix.transpose(w_h_t, rows(w_h, s))
         _carry_over(before[:lanes], rows(initial, s), flat(first, s))
         _carry_over(before[lanes:], rows(states, s), flat(first, s)[lanes:])
-        matrix.zeroed(d_h)
+        d_h = matrix.zeroed(rows(d_initial, s))
         for top in range(size - lanes, -1, -lanes):
             d_now = d_from_h[top : top + lanes]
             _ungate(rows(d_states, s)[top:], rows(gates, s)[top:], before[top:], d_h, d_from_x, d_now)
@@ -166,6 +184,10 @@ def _backward(
             _carry_over(d_h, d_h, flat(first, s)[top:])
             matrix.add_scatter(d_w_x, rows(tokens[0], s)[top:], rows(tokens[1], s)[top:], d_from_x)
             matrix.add_column_sums(d_b_x, d_from_x)
+            if d_values.size:
+                matrix.looked_up_dots(
+                    rows(d_values, s)[top:], d_from_x, rows(tokens[0], s)[top:], rows(w_x, s)
+                )
         matrix.product(rows(d_weights[2], s), before.T, d_from_h, zero)
         matrix.add_column_sums(matrix.zeroed(rows(d_weights[3], s)), d_from_h)
 

@@ -1,7 +1,9 @@
 """Compiles Numba kernels, and calls them on tensors."""
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -10,13 +12,13 @@ import numpy as np
 import torch
 from numba import types
 from torch import Tensor
-from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from crax.errors import require
 from crax.ops import checked
 from crax.ops.cache import cached
+from crax.ops.native import native_call
 
-_ANY_TENSOR = Tensor()
+RECORDER: ContextVar[Any] = ContextVar("recorder", default=None)  # while call replay watches a call
 
 _INNER: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 # For functions that only kernels call. They skip reference counting, so they may not return an array.
@@ -84,8 +86,8 @@ class Kernel:
         self.compiled._can_compile = False
 
     def __call__(self, *arguments: Any) -> None:
-        if has_torch_function_unary(_ANY_TENSOR):  # lets `graph.CallReplay` see the call
-            return handle_torch_function(self, (_ANY_TENSOR,), *arguments)
+        if recorder := RECORDER.get():
+            return recorder.kernel(self, arguments)
         return self._run(_unwrap(arguments))
 
     def bind(self, *arguments: Any) -> Callable[[], None]:
@@ -94,7 +96,14 @@ class Kernel:
         self._run(arrays)
         if _holds_copy(arrays):
             return partial(self, *arguments)
-        return partial(self.compiled.overloads[tuple(map(_any_strides, arrays))].entry_point, *arrays)
+        return self.prepare(*arrays)
+
+    def prepare(self, *arrays: Any) -> Callable[[], None]:
+        """A function that runs the kernel on these arrays."""
+        signature = tuple(map(_any_strides, arrays))
+        if signature not in self.compiled.overloads:
+            self._compile(signature)
+        return native_call(self.compiled.overloads[signature], arrays)
 
     def _run(self, arrays: tuple[Any, ...]) -> None:
         try:
@@ -111,6 +120,24 @@ class Kernel:
             self.compiled._can_compile = False
 
 
+class Callback(Kernel):
+    """Plain Python, which call replay runs every time. Its results go into tensors that it is given."""
+
+    def __init__(self, function: Callable[..., None], arrays: bool = False) -> None:
+        """With `arrays`, the function sees its tensors as a kernel does."""
+        self.function, self._given = function, _unwrap if arrays else tuple
+
+    def __call__(self, *arguments: Any) -> None:
+        if recorder := RECORDER.get():
+            return recorder.kernel(self, arguments)
+        return self.function(*self._given(arguments))
+
+    def bind(self, *arguments: Any) -> Callable[[], None]:
+        call = partial(self.function, *self._given(arguments))
+        call()
+        return call
+
+
 def _unwrap(values: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(
         [_unwrap(v) if isinstance(v, tuple) else _view(v) if isinstance(v, Tensor) else v for v in values]
@@ -124,7 +151,7 @@ def _view(value: Tensor) -> np.ndarray:
         return kept[2]
     array = value.numpy(force=True)
     sizes = array.shape
-    shape = (sizes[0], -1, sizes[-1]) if len(sizes) > 1 else -1
+    shape = (sizes[0], math.prod(sizes[1:-1]), sizes[-1]) if len(sizes) > 1 else -1
     if not (array.flags.c_contiguous or array[:1].flags.c_contiguous):
         # Read-only, so that a kernel which would write to this copy fails to compile.
         array = np.ascontiguousarray(array).reshape(shape)

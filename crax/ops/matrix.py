@@ -48,10 +48,23 @@ def dots(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
     """c = start[0] + a @ b.T, for a c too narrow to fill a vector."""
     for i in range(len(c)):
         for n in range(len(b)):
-            running = load(a, i, 0) * load(b, n, 0)
-            for j in range(WIDTH, a.shape[1], WIDTH):
-                running += load(a, i, j) * load(b, n, j)
-            c[i, n] = start[0, n] + total(running)
+            c[i, n] = start[0, n] + _dot(a, i, b, n)
+
+
+@helper
+def looked_up_dots(c: Matrix, a: Matrix, index: Matrix, b: Matrix) -> None:
+    """c[i, k] = a[i] · b[index[i, k]], for each row of a."""
+    for i in range(len(a)):
+        for k in range(index.shape[1]):
+            c[i, k] = _dot(a, i, b, inside(index[i, k], len(b)))
+
+
+@inline
+def _dot(a: Matrix, i: int, b: Matrix, n: int) -> Any:
+    running = load(a, i, 0) * load(b, n, 0)
+    for j in range(WIDTH, a.shape[1], WIDTH):
+        running += load(a, i, j) * load(b, n, j)
+    return total(running)
 
 
 @helper

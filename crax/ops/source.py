@@ -57,26 +57,36 @@ class Source:
     def add(self, name: str, value: Any, owner: Sequence[Namespace] = ()) -> None:
         value = getattr(value, "py_func", value)  # what Numba compiles
         self.reached.append(value)
-        if not isinstance(value, FunctionType) or _is_library(value.__globals__):
+        if not isinstance(value, FunctionType) or is_library(value.__globals__):
             self.lines.add(f"{name} {_label(value)}")
             return
         code = value.__code__
         self._functions.append(value)
         self._codes.append(code)
-        self.lines.add(f"{name} {_fingerprints(code.co_filename).get(code) or digest(marshal.dumps(code))}")
-        variables, attributes = _names(code)
+        self.lines.add(f"{name} {_fingerprint(code)}")
+        variables, attributes = names_in(code)
         self.add_attributes(owner, attributes)
         for variable in variables:
             found = value.__globals__.get(variable)
             if isinstance(found, ModuleType):
                 self.lines.add(f"{variable} {found.__name__}")
-                for attribute in () if _is_library(vars(found)) else attributes:
+                for attribute in () if is_library(vars(found)) else attributes:
                     self.add_global(vars(found), attribute)
             elif found is not None:  # or it is built into Python
                 self.add_global(value.__globals__, variable)
 
 
-def _is_library(module: Namespace) -> bool:
+def line_of(code: CodeType) -> str:
+    """What stands for a function in a list. A lambda or a comprehension counts as the function around it."""
+    name = next((part for part in reversed(code.co_qualname.split(".")) if part[0] != "<"), "")
+    return f"{name} {_fingerprint(code)}"
+
+
+def _fingerprint(code: CodeType) -> str:
+    return _fingerprints(code.co_filename).get(code) or digest(marshal.dumps(code))
+
+
+def is_library(module: Namespace) -> bool:
     return module.get("__name__", "").partition(".")[0] in _LIBRARIES
 
 
@@ -87,9 +97,9 @@ def _label(value: Any) -> str:
 
 
 @cache
-def _names(code: CodeType) -> tuple[set[str], set[str]]:
+def names_in(code: CodeType) -> tuple[set[str], set[str]]:
     """The global variables and the attributes that it reads."""
-    steps = [step for part in _nested(code) for step in dis.get_instructions(part)]
+    steps = [step for part in nested(code) for step in dis.get_instructions(part)]
     variables = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
     return variables, {step.argval for step in steps if step.opname.endswith(("_ATTR", "_METHOD"))}
 
@@ -106,13 +116,14 @@ def _fingerprints(path: str) -> dict[CodeType, str]:
         for node in ast.walk(tree)
         if isinstance(node, ast.FunctionDef)
     }
-    codes = _nested(compile(tree, path, "exec", dont_inherit=True))
+    codes = nested(compile(tree, path, "exec", dont_inherit=True))
     found = {code: functions.get((code.co_name, code.co_firstlineno)) for code in codes}
-    return {code: fingerprint(node) for code, node in found.items() if node}
+    prints = {code: fingerprint(node) for code, node in found.items() if node}
+    return {part: own for code, own in prints.items() for part in nested(code)}
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested(constant)
+            yield from nested(constant)

@@ -20,7 +20,7 @@ class Sparse(NamedTuple):
         return self.value.new_zeros(*self.value.shape[:-1], width).scatter_add(-1, self.index, self.value)
 
     def is_plain(self, shape: tuple[int, ...]) -> bool:
-        """Whether a kernel can take it. None of them gives a gradient for its values."""
+        """Whether a kernel can take it. Its values must need no gradient."""
         return (
             fits(torch.long, shape, self.index)
             and fits(torch.float32, shape, self.value)

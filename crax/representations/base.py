@@ -53,3 +53,16 @@ class Representation(nn.Module):
                 self.step(memory, Sparse(tokens.index[:, t], tokens.value[:, t]), first[:, t], out)
                 memory = out
         return self.features(stepped)
+
+    # An encoder may carry gradients back past a window's start, with an eligibility trace.
+
+    def blank_trace(self) -> Memory:
+        """Zeros [seeds, lanes, ...], or none if it keeps no trace."""
+        return ()
+
+    def connect(self, memory: Memory, trace: Memory) -> Memory:
+        """The memory from before a window, for `unroll`, with the gradients that the trace gives it."""
+        return memory
+
+    def advance(self, trace: Memory, memory: Memory, tokens: Sparse, first: Tensor, stepped: Memory) -> None:
+        """Brings the trace from the start of a window to its end."""

@@ -1,11 +1,14 @@
 """GRU: a learned summary of the whole history."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from crax.envs.base import Spec
 from crax.networks import Size, input_weights
 from crax.ops.checked import Checked, Entry
+from crax.ops.eligibility import Eligibility, advance, connect
 from crax.ops.gru import GRUWeights, gru_step, gru_unroll
 from crax.ops.sparse import Sparse
 from crax.population import Population
@@ -15,9 +18,11 @@ from crax.representations.base import Memory, Representation
 class GRU(Representation):
     """Its memory is h, and the gates that the backward pass reuses."""
 
-    def __init__(self, population: Population, spec: Spec, width: int, keep_bias: float) -> None:
+    def __init__(
+        self, population: Population, spec: Spec, width: int, keep_bias: float, eligibility: bool = True
+    ) -> None:
         super().__init__()
-        self.population = population
+        self.population, self.eligibility = population, eligibility
         self.size = Size(width, width)
         self.input = input_weights(
             population, [Size(spec.token_width, spec.token_entries)], 3 * width, gain=1
@@ -44,6 +49,18 @@ class GRU(Representation):
         return gru_unroll(
             self.weights, memory[0], tokens, first, stepped if self._step_is_checked() else None
         )
+
+    def blank_trace(self) -> Memory:
+        if not self.eligibility:
+            return ()
+        zeros = partial(self.population.zeros, self.population.lanes, self.input.shape[1])
+        return Eligibility(zeros(2 * self.size.width), zeros(dtype=torch.bool))
+
+    def connect(self, memory: Memory, trace: Memory) -> Memory:
+        return connect(memory[0], self.input, Eligibility(*trace)), *memory[1:]
+
+    def advance(self, trace: Memory, memory: Memory, tokens: Sparse, first: Tensor, stepped: Memory) -> None:
+        advance(Eligibility(*trace), memory[0], tokens, first, *stepped[:2])
 
     def _step_code(self) -> list[Entry]:
         return [(self, "step")]

@@ -23,7 +23,7 @@ _ENTROPY_ALONE |= {"cooling_steps": None, "max_discount": 1.0}
 _GYM: dict[str, Any] = {"wrappers": [], "state_key": None, "masks": False, "joint_actions": True}
 _UNSTATED: list[tuple[str, tuple[str, ...], dict[str, Any]]] = [
     ("env", ("gymnasium",), _GYM | {"pictures": False, "integer_codes": False, "standardise": False}),
-    ("representation", ("gru",), {"keep_bias": 0.0}),
+    ("representation", ("gru",), {"keep_bias": 0.0, "eligibility": False}),
     ("representation", ("lru",), {"layer_norm": False}),
     ("learner", ("a2c", "ppo"), _ENTROPY_ALONE | {"robust_scales": False, "entropy_decay_share": 1.0}),
     ("optimizer", _OPTIMIZERS, {"max_step": None, "heat_exponent": 0.0}),

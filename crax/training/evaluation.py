@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from crax.envs.base import Token
-from crax.metrics.curves import POINTS, Curves, sparse_column
+from crax.metrics.curves import POINTS, Curves, add_step, sparse_column
 from crax.metrics.names import EPISODE_METRICS, EVALUATION_METRICS, GREEDY, OF_EVALUATION, POLICIES
 from crax.ops.kernel import Kernel
 from crax.population.tensors import map_tensors
@@ -149,9 +149,7 @@ def _accumulate(reward: Any, done: Any, discount: float, ongoing: Any, totals: A
     for s in range(len(reward)):
         for t in range(reward.shape[1]):
             for i in range(reward.shape[2]):
-                ongoing[s, i, 0] += reward[s, t, i]
-                ongoing[s, i, 1] += reward[s, t, i] * discount ** int(ongoing[s, i, 2])
-                ongoing[s, i, 2] += 1
+                add_step(ongoing[s, i], reward[s, t, i], discount)
                 for k in range(3):
                     totals[s, t, i, k] = ongoing[s, i, k]
                     ongoing[s, i, k] = 0 if done[s, t, i] else ongoing[s, i, k]

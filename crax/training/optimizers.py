@@ -65,9 +65,9 @@ class Adam(nn.Module):
         used = tuple(n for n, weight in enumerate(self.weights) if gradients[weight] is not None)
         if not used:
             return self.weights[0].new_zeros(len(self.counts))
-        places = self._places(used)
+        places = slice(None) if len(used) == len(self.weights) else self._places(used)
         self.counts[:, places] += 1
-        rules = self.correct_bias(self.rules[places], self.counts[0, places])
+        rules = self.correct_bias(self.rules[places].clone(), self.counts[0, places])
         weights, means, squares = zip(*((self.weights[n], *self.moments[n]) for n in used), strict=True)
         given = tuple(gradients[weight].contiguous() for weight in weights)  # type: ignore[union-attr]
         cooled = (self.heat_exponent * heat.log()).exp().clamp(min=LEAST_RATE)

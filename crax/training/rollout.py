@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +11,7 @@ from crax.envs.base import Environment, PictureToken, Token, Transition
 from crax.envs.window import Window
 from crax.ops.call_replay import CallReplay
 from crax.ops.checked import Checked, Entry
+from crax.ops.kernel import Callback
 from crax.ops.sparse import Sparse
 from crax.population import Population
 from crax.population.tensors import Nested, map_tensors, register
@@ -32,6 +32,7 @@ class Rollout(nn.Module):
         length: int,
         greedy: bool = False,
         with_state: bool = False,
+        with_traces: bool = False,
     ) -> None:
         super().__init__()
         self.env, self.encoders = env, list(encoders)
@@ -73,9 +74,12 @@ class Rollout(nn.Module):
             self.window = self.window._replace(action_entries=entries)
         self.before = [encoder.blank(lanes) for encoder in encoders]
         self.stepped = [encoder.blank(length, lanes) for encoder in encoders]
+        self.traces = [encoder.blank_trace() if with_traces else () for encoder in encoders]
+        register(self, "trace", self.traces)
+        self._parts = tuple(zip(self.encoders, self.traces, self.before, self.stepped, strict=True))
         self._action = self.distribution.blank(population)
         self._steps = [_at((token, first, self.stepped, after), t) for t in range(length)]
-        self._act_quickly = CallReplay(lambda: self._act(actor), Checked(partial(self._acting_code, actor)))
+        self._act_quickly = CallReplay(lambda: self._act(actor), population.device)
         self._own_code = Checked(self._loop_code)
         self._times = torch.arange(length, device=first.device)[:, None]
         self._rows = torch.arange(after.reward.numel(), device=first.device).view_as(after.reward)
@@ -109,20 +113,26 @@ class Rollout(nn.Module):
     def _loop_code(self) -> list[Entry]:
         return [(self, "_act")]
 
-    def _acting_code(self, actor: Head) -> list[Entry]:
-        encoders = [(encoder, "step", "features") for encoder in self.encoders]
-        choice = (self.distribution, "restrict", "mode", "sample")
-        return [*self._loop_code(), (self.env, "step"), (actor, "forward"), choice, *encoders]
-
     def features(self, weights_changed: bool = False) -> list[Features]:
         """Each encoder's φ(h) over the window, with gradients. New weights need a second forward pass."""
-        reuse = (
-            not weights_changed and self._own_code.is_listed()
-        )  # another loop may alter what the steps wrote
+        # Another loop may alter what the steps wrote.
+        reuse, window = not weights_changed and self._own_code.is_listed(), self.window
         return [
-            encoder.unroll(before, self.window.token, self.window.first, stepped if reuse else None)
-            for encoder, before, stepped in zip(self.encoders, self.before, self.stepped, strict=True)
+            encoder.unroll(
+                encoder.connect(before, trace) if trace else before,
+                window.token,
+                window.first,
+                stepped if reuse else None,
+            )
+            for encoder, trace, before, stepped in self._parts
         ]
+
+    @torch.no_grad()
+    def advance_traces(self) -> None:
+        """Once the window has been learned from."""
+        for encoder, trace, before, stepped in self._parts:
+            if trace:
+                encoder.advance(trace, before, self.window.token, self.window.first, stepped)
 
     @torch.no_grad()
     def next_values(self, value: Tensor, critic: Head) -> Tensor:
@@ -132,8 +142,19 @@ class Rollout(nn.Module):
         """
         unseen = self.window.done & ~self.window.terminal
         unseen[:, -1] = True
+        length, values = unseen.shape[1], torch.cat([value[:, 1:], value[:, :1]], dim=1)
+        if self.env.cuts_at_horizon:
+            self._evaluate(unseen, min(length, 1 - (1 - length) // self.env.horizon), critic, values)  # type: ignore[operator]
+        else:
+            Callback(self._count_and_evaluate)(unseen, critic, values)
+        return values
+
+    def _count_and_evaluate(self, unseen: Tensor, critic: Head, out: Tensor) -> None:
+        self._evaluate(unseen, int(unseen.sum(1).max()), critic, out)
+
+    def _evaluate(self, unseen: Tensor, most: int, critic: Head, out: Tensor) -> None:
+        """Writes V(h_{t+1}) where `unseen` is set, which it is at most so many times in a lane."""
         n_seeds, length, lanes = unseen.shape
-        most = int(unseen.sum(1).max()) if unseen.is_cpu else length
         # Each lane's unseen steps. Lanes with fewer of them repeat their last step.
         times = self._times.where(unseen, length - 1).topk(most, dim=1, largest=False, sorted=False).values
         rows = self._rows.gather(1, times).flatten()
@@ -146,7 +167,7 @@ class Rollout(nn.Module):
         following = critic(
             *map_tensors(lambda x: x.unflatten(1, (most, lanes)), [*features, *filter(None, [state])])
         )
-        return value.roll(-1, dims=1).scatter_(1, times, following)
+        out.scatter_(1, times, following)
 
 
 def encode(

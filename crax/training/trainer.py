@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from crax.envs.window import Window
 from crax.learners.base import ActorCritic
-from crax.metrics.logs import Losses, together
+from crax.metrics.logs import Logs, Losses, together
+from crax.ops.call_replay import CallReplay
 from crax.schedules import Schedule
 from crax.topologies import Topology
 from crax.training.novelty import Novelty
@@ -44,6 +45,7 @@ class Trainer(nn.Module):
         self.batch = rollout.window.reward[0].numel()
         self.total_updates = -(-steps // self.batch)
         self.updates = nn.Buffer(torch.zeros_like(rollout.stream))  # [seeds], all alike
+        self._update_quickly = CallReplay(self._update, self.updates.device)
 
     @property
     def extendable(self) -> bool:
@@ -51,8 +53,12 @@ class Trainer(nn.Module):
         vouched = all(vars(type(part)).get("ignores_progress") for part in (self.learner, *self.optimizers))
         return vouched and not any(part.spans_run for part in self.modules() if isinstance(part, Schedule))
 
-    def update(self) -> tuple[Window, Losses]:
+    def update(self) -> tuple[Window, Logs]:
         """Acts for a window and learns from it. Returns the window, and the losses to log."""
+        window, logs = self._update_quickly()
+        return window, Logs(logs.names, logs.table.clone())
+
+    def _update(self) -> tuple[Window, Logs]:
         progress = self.updates[0].double() / self.total_updates
         window = self.rollout.collect()
         with_memory = window._replace(memory=self.rollout.before[-1])
@@ -64,6 +70,7 @@ class Trainer(nn.Module):
             rl_loss, rl_logs = objective(self.topology.for_rl(features))
             aux_loss, aux_logs = self.topology.aux_loss(features[-1], with_memory)
             norms = self.descend(rl_loss + aux_loss, progress)
+        self.rollout.advance_traces()
         if self.replay is not None:
             self.learn_from_replay(self.replay, window, progress)
         self.updates.add_(1)

@@ -122,7 +122,7 @@ def test_comments_and_formatting_keep_the_replay(edit):
         '"""One step."""\n        gru_step(  # as before\n self.weights,',
     )
     rollout = trainer(*TINY).rollout
-    rollout.collect()
+    rollout.collect(), rollout.collect()
     assert len(rollout._act_quickly.calls) == 4 * WINDOW
 
 
@@ -292,8 +292,6 @@ def outcome(function, arguments, spoiled, replacement, enabled):
             result = function(*given)
     except (RuntimeError, IndexError, TypeError, ValueError):
         return None
-    if function is gru_ops.gru_step:  # only the kernel keeps the gates
-        return given[-1][0]
     return [x for x in torch.utils._pytree.tree_leaves((result, given)) if x is not None]
 
 

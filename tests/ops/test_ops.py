@@ -6,7 +6,6 @@ import scipy.stats
 import torch
 
 from crax.ops import checked
-from crax.ops.call_replay import CallReplay
 from crax.ops.categorical import log_prob_and_entropy, sample
 from crax.ops.gaussian import draw_and_kl
 from crax.ops.gru import GRUWeights, gru_step, gru_unroll
@@ -195,21 +194,3 @@ def test_optimizers_equal_torch_optim_with_each_seed_clipped_alone(backend, ours
             reference.param_groups[0]["lr"] = (0.1 - 0.005 * step) * (0.25 if step >= 4 else 1) / (1 + s)
             reference.step()
             torch.testing.assert_close([w[s] for w in weights], own)
-
-
-@pytest.mark.parametrize(("uses_torch", "python_calls"), [(False, 1), (True, 3)])
-def test_a_graph_skips_python_only_where_kernels_do_all_the_work(uses_torch, python_calls):
-    logits, out, calls = torch.zeros(1, 50, 4), torch.zeros(1, 50, dtype=torch.long), []
-    stream, twin, true = (Population([0], 1).stream("test"), Population([0], 1).stream("test"), out.clone())
-
-    def act():
-        calls.append(1)
-        sample(logits * 1 if uses_torch else logits, stream, out)
-
-    graph = CallReplay(act, checked.Checked(list))
-    for _ in range(3):
-        logits.normal_()
-        graph()
-        sample(logits, twin, true)
-        assert torch.equal(out, true)
-    assert len(calls) == python_calls

@@ -8,8 +8,6 @@ import pytest
 import torch
 from helpers import METHODS, REPLAY, SMALL, trainer
 
-from crax.ops.call_replay import CallReplay
-
 ROCKS = ["env=rock_sample", "env.size=3", "env.rocks=2", "env.horizon=10"]
 
 
@@ -43,31 +41,12 @@ def test_a_diverged_seed_leaves_its_neighbours_untouched():
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_replayed_graph_has_the_bits_of_plain_calls(monkeypatch, method):
-    built = trainer(*ROCKS, *SMALL, *METHODS[method])
-    recorded = train(built, 4)
-    assert len(built.rollout._act_quickly.calls) >= 4 * 7  # kernels, not the Python that calls them
-    monkeypatch.setattr(CallReplay, "__call__", lambda graph: graph.function())
-    assert_same_bits(recorded, 1, train(trainer(*ROCKS, *SMALL, *METHODS[method]), 4), 1)
-
-
-@pytest.mark.parametrize("method", METHODS)
 def test_the_torch_definitions_train_as_the_kernels_do(method):
     # A large eps, or Adam would magnify the rounding of gradients that are nearly zero.
     overrides = *ROCKS, *SMALL, *REPLAY, *METHODS[method], "optimizer.eps=1e-3"
     kernels = train(trainer(*overrides), 5)
     definitions = train(trainer(*overrides, "fast_paths=false"), 5)
-    for key in kernels:
-        # Only kernels keep the GRU's gates.
-        if not (key.startswith("rollout.carried") and kernels[key].shape[-1] == 4 * 11):
-            torch.testing.assert_close(kernels[key], definitions[key], rtol=1e-3, atol=1e-4, msg=key)
-
-
-@pytest.mark.parametrize("method", METHODS)
-def test_an_update_stays_on_its_device_and_reads_no_value_back(method):
-    """The meta device has no data, so reading a value raises. It cannot see a copy from the host."""
-    _, logs = train_on("meta", method)
-    assert {value.device.type for value in logs.values()} == {"meta"}
+    torch.testing.assert_close(kernels, definitions, rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
@@ -79,9 +58,8 @@ def test_cuda_trains_as_the_cpu_does(method):
 
 def train_on(device, method):
     built = trainer(*ROCKS, *SMALL, *REPLAY, *METHODS[method], "optimizer.eps=1e-3", device=device)
-    if built.replay:
-        built.replay.warm = True  # the one question that the first few updates do ask
-    built.update()
+    for _ in range(7):  # the last is a graph's
+        built.update()
     return built.update()
 
 

@@ -14,6 +14,7 @@ from crax.learners.critic import Critic
 from crax.learners.losses import advantages
 from crax.learners.scales import RunningRMS
 from crax.metrics.curves import Curves
+from crax.metrics.logs import together
 from crax.networks import Size
 from crax.ops.sparse import Sparse
 from crax.population import Population
@@ -264,7 +265,7 @@ def test_curves_by_hand():
         (4, [[0.0, 0], [4, 16]], [[0, 0], [1, 1]], 5.0),
     ):
         window = Window(None, None, None, torch.tensor([reward]), None, torch.tensor([done]).bool())
-        curves.add(window, {"loss": torch.tensor([loss])}, before)
+        curves.add(window, together({"loss": torch.tensor([loss])}), before)
     assert curves.curve(0, done=8) == {
         "step": [2, 4, 6, 8],
         "episodes": [0, 1, 0, 2],

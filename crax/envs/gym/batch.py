@@ -1,7 +1,6 @@
 """Steps copies of a Gymnasium environment, one after another, as one batch."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from itertools import groupby
 from numbers import Real
 from typing import Any
@@ -16,7 +15,7 @@ from crax.envs.gym.problem import GymProblem
 from crax.envs.gym.tokens import Tokens
 from crax.errors import require
 from crax.networks import Size
-from crax.ops.kernel import Kernel
+from crax.ops.kernel import Callback
 from crax.ops.random import uniform
 from crax.ops.sparse import Sparse
 from crax.population import Population
@@ -46,7 +45,7 @@ class GymEnvironment(Environment):
         self._arrays = self._tokens.index, self._tokens.value, *[pictures] * bool(problem.picture)
         self._token: Token = (PictureToken if problem.picture else Sparse)(*map(self._shared, self._arrays))
         self._results = rows[:, REWARD], rows[:, TERMINAL], self._done, *self._arrays
-        self._step_lanes = _Callback(self._step)
+        self._step_lanes = Callback(self._step, arrays=True)
 
     def reset(self) -> Token:
         self._restart(list(range(len(self.lanes))))
@@ -176,18 +175,3 @@ def _spec(problem: GymProblem) -> Spec:
 def _copy(targets: Sequence[np.ndarray], sources: Sequence[np.ndarray]) -> None:
     for target, source in zip(targets, sources, strict=True):
         target[...] = source.reshape(target.shape)
-
-
-class _Callback(Kernel):
-    """Plain Python in a kernel's place, so that call replay can repeat a window's kernels around it."""
-
-    def __init__(self, function: Callable[..., None]) -> None:
-        self.function = function
-
-    def bind(self, *arguments: Any) -> Callable[[], None]:
-        self(*arguments)
-        return partial(self.function, *self._arrays)
-
-    def _run(self, arrays: tuple[Any, ...]) -> None:
-        self._arrays = arrays
-        self.function(*arrays)

@@ -26,6 +26,7 @@ class SimulatorEnvironment(Environment):
     """`words` is [seeds, lanes, n], and `lanes` is the same memory as records [seeds, lanes]."""
 
     horizon: int
+    cuts_at_horizon = True
 
     def __init__(self, population: Population, simulator: Simulator) -> None:
         super().__init__()

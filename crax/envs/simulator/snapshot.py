@@ -17,7 +17,7 @@ import numba
 import numpy as np
 
 from crax.errors import CraxError
-from crax.ops.source import _names, _nested
+from crax.ops.source import names_in, nested
 from crax.system.fingerprint import digest
 
 _LIBRARIES = {"numpy", "numba", *sys.stdlib_module_names}
@@ -52,7 +52,7 @@ class Snapshot:
         function = getattr(marked, "py_func", marked)
         if function not in self._copies:
             code, held = function.__code__, function.__closure__ or ()
-            variables, attributes = _names(code)
+            variables, attributes = names_in(code)
             namespace = {"__name__": function.__module__, "__builtins__": builtins}
             cells = tuple(CellType() for _ in held)
             for step in _instructions(function):
@@ -133,7 +133,7 @@ def _reads_numpy_random(function: FunctionType, name: str) -> bool:
 
 
 def _instructions(function: FunctionType) -> list[dis.Instruction]:
-    return [step for code in _nested(function.__code__) for step in dis.get_instructions(code)]
+    return [step for code in nested(function.__code__) for step in dis.get_instructions(code)]
 
 
 def _home(value: Any) -> str:

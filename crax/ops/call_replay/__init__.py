@@ -1,0 +1,63 @@
+"""Repeats a function's operations on fixed memory, without its Python, its autograd or its allocations."""
+
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+import torch
+
+from crax.ops import checked
+from crax.ops.call_replay.python import Python
+from crax.ops.call_replay.recorder import Recorder
+from crax.ops.kernel import RECORDER
+
+Result = TypeVar("Result")
+
+
+class CallReplay(Generic[Result]):
+    """Wraps a function whose state is all in tensors that it changes in place.
+
+    Its second call is watched. If nothing but tensors went into it and came out of it, later calls repeat
+    its operations, until something that its code reads is replaced. They give the same bits, and return
+    the same tensors each time. On a GPU they are a CUDA graph.
+    """
+
+    def __init__(self, function: Callable[[], Result], device: torch.device) -> None:
+        self.function, self.device = function, device
+        self.calls: list[Callable[[], object]] = []
+        self.refusal: str | None = None  # why the last call that was watched cannot be repeated
+        self._wait = self._patience = 1  # watching is slow, so it is tried less and less often
+
+    def __call__(self) -> Result:
+        if not checked.ENABLED or RECORDER.get():
+            return self.function()
+        if self.calls and self.python.is_current():
+            self._patience = 1
+            with torch.no_grad():
+                for call in self.calls:
+                    call()
+            return self._result
+        self.calls, self._wait = [], self._wait - 1
+        return self.function() if self._wait >= 0 else self._record()
+
+    def _record(self) -> Result:
+        self._wait = self._patience = 2 * self._patience
+        self.python = python = Python()
+        with Recorder(self.device) as recorder, python.watching():
+            result = self.function()
+        self.refusal = recorder.refusal or python.refusal()
+        if not self.refusal:
+            self._result = result
+            self.calls = [self._capture] if self.device.type == "cuda" else recorder.calls
+        return result
+
+    def _capture(self) -> None:
+        graph = torch.cuda.CUDAGraph()
+        with torch.enable_grad(), torch.cuda.graph(graph):
+            RECORDER.set(Recorder(self.device))  # an inner replay must not capture a graph of its own
+            try:
+                self._result = self.function()
+            finally:
+                RECORDER.set(None)
+        self.python.renew()
+        self.calls = [graph.replay]
+        graph.replay()

@@ -1,0 +1,105 @@
+"""The quickest way to repeat a torch operation on the same memory, with the same bits."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from crax.ops.call_replay.elementwise import Op, Step
+
+_CONSTANTS = ("zeros", "ones", "full", "scalar_tensor", "zero")
+_COPIES = ("copy", "fill", "clone", "_to_copy")
+
+
+def as_steps(operator: Any, arguments: tuple[Any, ...], keys: dict[str, Any], result: Any) -> list[Step]:
+    """Elementwise steps that compute `result` again, which holds its right value now. Or none."""
+    name = operator.overloadpacket.__name__.removesuffix("_")
+    if not isinstance(result, Tensor):
+        return []
+    if name.removeprefix("new_").removesuffix("_like") in _CONSTANTS:
+        return [_copy(result, result.flatten()[:1].sum(dtype=result.dtype))]
+    if name in ("arange", "linspace"):
+        return [_copy(result, result.clone())]
+    if name in _COPIES:
+        return [_copy(result, arguments[name in _COPIES[:2]])]
+    if name == "cat" and all(part.ndim == result.ndim for part in arguments[0]):
+        axis = (*arguments, 0)[1]
+        return [*map(_copy, result.split([part.shape[axis] for part in arguments[0]], axis), arguments[0])]
+    if name == "clamp" and not keys:
+        bounds = zip((Op.maximum, Op.minimum), arguments[1:], strict=False)
+        given = [(op, bound) for op, bound in bounds if bound is not None]
+        return [
+            _step(op, result.dtype, result, result if n else arguments[0], bound)
+            for n, (op, bound) in enumerate(given)
+        ]
+    if name in ("where", "masked_fill"):
+        condition, yes, no = arguments if name == "where" else (*arguments[1:], arguments[0])
+        return [_step(Op.where, result.dtype, result, yes, no, condition)]
+    name, arguments = _simplified(name, arguments)
+    if keys or name not in Op.__members__ or len(arguments) != (1 if name in ("abs", "sign") else 2):
+        return []
+    is_comparison = name in ("gt", "ge", "eq", "ne")
+    kind = (
+        result.dtype
+        if name == "div" and not operator._schema.is_mutable
+        else torch.result_type(arguments[0], arguments[-1])
+    )
+    return [_step(Op[name], kind, result, *arguments)] if is_comparison or kind == result.dtype else []
+
+
+def _simplified(name: str, arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
+    x = arguments[0]
+    is_flag = isinstance(x, Tensor) and all(getattr(own, "dtype", 0) == torch.bool for own in arguments)
+    if name in ("rsub", "lt", "le"):
+        return {"rsub": "sub", "lt": "gt", "le": "ge"}[name], arguments[::-1]
+    if name == "pow" and not isinstance(arguments[1], Tensor) and arguments[1] == 2:
+        return "mul", (x, x)
+    if is_flag and name in ("bitwise_not", "bitwise_and"):
+        return ("eq", (x, False)) if name == "bitwise_not" else ("mul", arguments)
+    simple = {"neg": ("mul", (x, -1)), "reciprocal": ("div", (1, x)), "relu": ("maximum", (x, 0))}
+    return simple.get(name, (name, arguments))
+
+
+def _step(op: Op, kind: torch.dtype, out: Tensor, *inputs: Any) -> Step:
+    tensors = (own if isinstance(own, Tensor) else torch.scalar_tensor(own, dtype=kind) for own in inputs)
+    return Step(op, kind, out, tuple(tensors))
+
+
+def _copy(out: Tensor, source: Any) -> Step:
+    return _step(Op.copy, getattr(source, "dtype", out.dtype), out, source)
+
+
+def as_call(
+    operator: Any, arguments: tuple[Any, ...], keys: dict[str, Any], result: Any
+) -> Callable[[], object]:
+    """A call of torch that writes to `result`."""
+    if operator._schema.is_mutable or result is None:
+        return partial(operator._op, *arguments, **keys)
+    if isinstance(result, Tensor) and (writing := _with_out(operator)):
+        return partial(writing, *arguments, **keys, out=result)
+    results = [result] if isinstance(result, Tensor) else result
+
+    def compute_and_copy() -> None:
+        found = operator._op(*arguments, **keys)
+        for target, value in zip(results, [found] if isinstance(found, Tensor) else found, strict=True):
+            if target is not None:
+                target.copy_(value)
+
+    return compute_and_copy
+
+
+@cache
+def _with_out(operator: Any) -> Callable[..., Any] | None:
+    """The operator's twin that takes the same arguments, and writes to `out`."""
+    packet = operator.overloadpacket
+    own = [(argument.name, argument.type) for argument in operator._schema.arguments]
+    for twin in map(partial(getattr, packet), packet.overloads()):
+        *same, last = twin._schema.arguments
+        if last.name == "out" and [(argument.name, argument.type) for argument in same] == own:
+            if torch.Tag.generated in twin.tags:  # it computes and copies, and is not always there
+                return None
+            # Where torch has a function of this name, its arguments are parsed sooner.
+            return getattr(torch._C._VariableFunctions, packet.__name__, twin._op)
+    return None

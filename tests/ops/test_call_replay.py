@@ -1,0 +1,224 @@
+"""A replayed update gives the bits of a plain one, and no Python that matters is ever left out."""
+
+import itertools
+import random
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from checked_code import REPLAYED
+from helpers import METHODS, REPLAY, SMALL, trainer
+from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from crax.ops.call_replay import CallReplay
+from crax.ops.call_replay.operators import as_steps
+from crax.ops.call_replay.recorder import Recorder
+
+CPU = torch.device("cpu")
+SEEN = []
+
+
+@pytest.mark.parametrize("name", REPLAYED)
+def test_a_replayed_update_has_the_bits_of_a_plain_one(name):
+    replayed, plain = (trainer(*SMALL, *REPLAYED[name]) for _ in range(2))
+    plain._update_quickly, plain.rollout._act_quickly = plain._update, plain.rollout._act_quickly.function
+    for _ in range(5):
+        torch.testing.assert_close(replayed.update(), plain.update(), rtol=0, atol=0, equal_nan=True)
+    assert replayed._update_quickly.calls, replayed._update_quickly.refusal
+    torch.testing.assert_close(replayed.state_dict(), plain.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_update_that_a_gpu_would_capture_keeps_nothing_on_the_host(method):
+    """The torch definitions, repeated with no Python at all, train as they do with it."""
+    repeated, plain = (trainer(*SMALL, *METHODS[method], "fast_paths=false") for _ in range(2))
+    repeated.update()
+    with Recorder(CPU) as recorder:
+        repeated.update()
+    assert recorder.refusal is None
+    with torch.no_grad():
+        for call in 3 * recorder.calls:
+            call()
+    for _ in range(5):
+        plain.update()
+    torch.testing.assert_close(repeated.state_dict(), plain.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("keys", [*METHODS.values(), [*METHODS["GRU-RAux"], *REPLAY, "replay.length=7"]])
+def test_an_update_reads_no_value_back_and_sends_none_from_the_host(keys):
+    built = trainer(*SMALL, *keys, device="meta")
+    if built.replay:
+        built.replay.warm = True  # the one question that the first few updates do ask
+    built.update()
+    with Recorder(torch.device("meta")) as recorder:
+        built.update()
+    assert recorder.refusal is None
+
+
+def test_the_recorder_refuses_a_value_from_the_host():
+    x = torch.zeros(3, device="meta")
+    with Recorder(x.device) as recorder:
+        x.copy_(torch.ones(3))
+    assert "another device" in recorder.refusal
+
+
+class Part(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.x, self.gain, self.count, self.log = nn.Buffer(torch.ones(3)), 2.0, 0, []
+        self.generator, self.numbers = np.random.default_rng(0), itertools.count()
+
+    def pure(self):
+        self.x.mul_(self.gain).add_(torch.tensor([1.0, 2, 3]).mul_(2) + torch.rand(3)).clamp_(max=1e3)
+
+    def counts(self):
+        self.count += 1
+        self.x.add_(self.count > 5)
+
+    def appends(self):
+        self.log.append(1)
+        self.x.add_(len(self.log))
+
+    def appends_to_a_global(self):
+        SEEN.append(1)
+        self.x.add_(len(SEEN))
+
+    def iterates(self):
+        for number in self.numbers:
+            return self.x.add_(number)
+
+    def prints(self):
+        print("step")
+
+    def draws_with_numpy(self):
+        self.x.add_(np.random.rand() < 0.3)
+
+    def draws_with_a_generator(self):
+        self.x.add_(self.generator.random())
+
+    def draws_with_python(self):
+        self.x.add_(random.random())
+
+    def branches(self):
+        self.x.add_(1 if self.x[0] < 5 else -3)
+
+    def lists(self):
+        self.x.add_(self.x.tolist()[0])
+
+    def selects(self):
+        self.x.add_(self.x[self.x > 3].sum() + 1)
+
+    def rebinds(self):
+        self.x = self.x + 1
+
+
+@pytest.mark.parametrize("name", [name for name in vars(Part) if not name.startswith("_")])
+def test_only_python_that_cannot_matter_is_left_out(name, capsys):
+    def run(wrap):
+        part = Part()
+        torch.manual_seed(0), np.random.seed(0), random.seed(0), SEEN.clear()
+        function = wrap(getattr(part, name))
+        for _ in range(9):
+            function()
+        return function, part.x.tolist(), capsys.readouterr().out
+
+    replay, *ours = run(partial(CallReplay, device=CPU))
+    assert ours == [*run(lambda function: function)[1:]]
+    assert bool(replay.calls) == (name == "pure"), replay.refusal
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda part: setattr(part, "gain", -1.0),
+        lambda part: setattr(part, "x", part.x.clone()),
+        lambda part: setattr(part.x, "data", -part.x),
+    ],
+)
+def test_a_replay_follows_what_is_replaced(change):
+    def run(wrap):
+        part = Part()
+        torch.manual_seed(0)
+        function = wrap(part.pure)
+        for n in range(8):
+            function()
+            if n == 3:
+                change(part)
+        return function, part.x.tolist()
+
+    replay, ours = run(partial(CallReplay, device=CPU))
+    assert replay.calls and ours == run(lambda function: function)[1]
+
+
+def test_a_tensor_that_has_died_gives_its_memory_to_the_next():
+    x = torch.ones(1000)
+    with Recorder(CPU) as recorder:
+        for _ in range(20):
+            x.copy_((x * 2).sqrt())
+    assert len(recorder._blocks) == 2
+
+
+ELEMENTWISE = {
+    "arithmetic": lambda a, b: (a + b, a - b, a * b, a / b, 0.1 - a, a * 0.3, a / 7, 3 / a, -a, a**2),
+    "order": lambda a, b: (a > b, a >= b, a < 0.1, a <= b, a == b, a != 0, a.abs(), a.sign(), a.relu()),
+    "bounds": lambda a, b: (
+        a.maximum(b),
+        a.minimum(b),
+        a.fmax(b),
+        a.fmin(b),
+        a.clamp(-1, 0.7),
+        a.clamp(min=b),
+    ),
+    "choice": lambda a, b: (a.where(b > 0, b), a.masked_fill(~(a > b) & (a > 0), 2), a * (b > 0)),
+    "copies": lambda a, b: (a.double(), a.float(), a.bool(), torch.cat([a, a * b], -1), torch.ones_like(a)),
+    "in place": lambda a, b: (a.clone().mul_(3).sub_(a), a.clone().copy_(b > 0), a.clone().zero_()),
+}
+
+
+@pytest.mark.parametrize("name", ELEMENTWISE)
+def test_elementwise_steps_have_torchs_bits(name):
+    torch.manual_seed(0)
+    special = torch.tensor([0, 1, -1, torch.inf, -torch.inf, torch.nan, 1e30, 1e-30])
+
+    def draw(x):
+        values = torch.randn(x.shape, dtype=torch.float64) * 10
+        if x.is_floating_point():
+            values = values.where(torch.rand(x.shape) < 0.8, special[torch.randint(8, x.shape)])
+        x.copy_(values)
+
+    kinds = torch.float32, torch.float64, torch.long
+    shapes = [
+        ((5, 1, 600), (600,)),
+        ((3, 4), ()),
+        ((2, 3, 4, 5, 6), (3, 1, 5, 1)),
+        ((), ()),
+        ((7, 3), (7, 1)),
+    ]
+    for kind, other, (shape, smaller) in itertools.product(
+        kinds, kinds, shapes[: 3 if name == "copies" else 5]
+    ):
+        a, b = (
+            torch.zeros(shape[::-1], dtype=kind).permute([*range(len(shape))][::-1]),
+            torch.zeros(smaller, dtype=other),
+        )
+        with Recorder(CPU) as recorder:
+            results = ELEMENTWISE[name](a, b)
+        draw(a), draw(b)
+        for call in recorder.calls:
+            call()
+        torch.testing.assert_close(results, ELEMENTWISE[name](a, b), rtol=0, atol=0, equal_nan=True)
+
+
+def test_those_operations_do_run_as_elementwise_steps():
+    class Count(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, arguments=(), keys=None):
+            result = operator(*arguments, **(keys or {}))
+            assert as_steps(operator, arguments, keys or {}, result), operator
+            return result
+
+    a, b = torch.randn(2, 3)
+    with Count():
+        for function in ELEMENTWISE.values():
+            function(a, b)
