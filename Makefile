@@ -36,7 +36,7 @@ ladder: .venv/.installed
 	$(BIN)/python experiments/ladder.py multirun_outputs/ladder/report multirun_outputs/ladder/report/ladder.png
 
 figures: .venv/.installed
-	$(BIN)/crax +experiment=paper 'seed=range($(SEEDS))'
+	$(BIN)/crax +experiment=paper "seed=range(5000,$$((5000 + $(SEEDS))))"
 	$(BIN)/crax-env rock_sample --solve
 	$(BIN)/crax-report multirun_outputs/paper
 

@@ -17,16 +17,14 @@ class Schedule(nn.Module):
 
 
 class Linear(Schedule):
-    """Falls from 1 to `last`, and is multiplied by `late_factor` once training reaches `late_from`."""
+    """Falls from 1 to `last`."""
 
-    def __init__(self, last: float, late_factor: float, late_from: float) -> None:
+    def __init__(self, last: float) -> None:
         super().__init__()
-        self.last, self.late_factor, self.late_from = last, late_factor, late_from
-        self.spans_run = (last, late_factor) != (1, 1)
+        self.last, self.spans_run = last, last != 1
 
     def forward(self, progress: Tensor) -> Tensor:
-        value = 1 - progress * (1 - self.last)
-        return torch.where(progress >= self.late_from, value * self.late_factor, value)
+        return 1 - progress * (1 - self.last)
 
 
 class Geometric(Schedule):

@@ -1,6 +1,7 @@
 """Lists the code that fast paths stand in for. Run it to renew that list."""
 
 import sys
+from pathlib import Path
 
 from helpers import METHODS, REPLAY, SMALL, trainer
 
@@ -8,6 +9,7 @@ from crax.ops import checked
 from crax.ops.checked import Checked
 from crax.ops.source import line_of
 
+sys.path.append(str(Path(__file__).parents[1] / "experiments" / "problems"))
 CART_POLE, PENDULUM = (["env=gymnasium", f"env.id={name}-v1"] for name in ("CartPole", "Pendulum"))
 # Between them, these run every function that an update with built-in parts can run.
 REPLAYED = {
@@ -19,6 +21,7 @@ REPLAYED = {
     "replay": [*METHODS["GRU-RAux"], *REPLAY, "replay.length=7"],
     "masks": ["env=pobax_battleship", *METHODS["GRU-RAux"]],
     "Gymnasium": [*CART_POLE, *METHODS["GRU-CRAux"]],
+    "pictures": ["env=gymnasium", "env.id=cues:PixelCue-v0", "+env.kwargs.side=16", *METHODS["GRU"]],
     "continuous": [*PENDULUM, "learner=ppo"],
 }
 

@@ -11,4 +11,4 @@ hydra:
     params:
       env: heaven_hell,shopping,rock_sample
       +method: true_belief,react_1,react_2,react_4,gru,gru_raux,gru_craux
-      seed: range(40)
+      seed: range(5000,5040)

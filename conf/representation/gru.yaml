@@ -6,4 +6,3 @@ label: GRU
 _target_: crax.representations.gru.GRU
 width: 64
 keep_bias: 7.0  # the update gates start with biases from 0 up to this, so some units remember for long
-eligibility: true  # a trace carries the input weights' gradient back past the start of a window

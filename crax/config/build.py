@@ -35,7 +35,9 @@ def _build(config: dict[str, Any], population: Population, problem: Any) -> Trai
     env = build_env(config, problem, population)
     topology, learner = build_networks(config, population, env.spec)
     parts = topology.encoders, learner.actor, config["window"]
-    rollout = Rollout(population, env, *parts, with_state=learner.critic.reads_state, with_traces=True)
+    rollout = Rollout(
+        population, env, *parts, with_state=learner.critic.reads_state, with_traces=learner.eligibility_traces
+    )
 
     make_optimizer = factory(config["optimizer"], without=("aux_lr",))
     replays = config["replay"]["updates"] and topology.aux_parameters()

@@ -128,11 +128,6 @@ class Gated(Labelled):
 
 
 @dataclass
-class GRU(Gated):
-    eligibility: bool = MISSING
-
-
-@dataclass
 class LRU(Labelled):
     width: int = between(1, 4096)
     min_radius: float = between(0.001, 0.99999)
@@ -200,6 +195,7 @@ class A2C(Component):
     final_barrier_weight: float = not_negative()
     bonus_weight: float = not_negative()
     cooling_steps: float | None = between(1, 10**12)
+    eligibility_traces: bool = MISSING
     robust_scales: bool = MISSING
     max_discount: float = between(0, 1)
     normalisation_rate: float = between(1e-6, 1)
@@ -217,8 +213,6 @@ class Optimizer(Component):
     aux_lr: float = positive()
     lookup_lr_factor: float = positive()
     final_lr_fraction: float = between(0, 1)
-    late_lr_factor: float = positive()
-    late_from: float = between(0, 1)
     heat_exponent: float = between(0, 10)
     max_step: float | None = between(1e-6, 1e6)
     max_grad_norm: float = positive()
@@ -314,7 +308,7 @@ OPTIONS: dict[str, dict[str, type]] = {
     "representation": {
         "belief": Belief,
         "reactive": Reactive,
-        "gru": GRU,
+        "gru": Gated,
         "lstm": Gated,
         "lru": LRU,
         "attention": Attention,

@@ -60,6 +60,7 @@ class ActorCritic(nn.Module):
         cooling_steps: PerSeed | None = 200_000,
         robust_scales: bool = True,
         max_discount: float = 0.99,
+        eligibility_traces: bool = True,
     ) -> None:
         """conf/learner/shared/actor_critic.yaml says what each setting means."""
         super().__init__()
@@ -71,6 +72,7 @@ class ActorCritic(nn.Module):
             bool(np.any(barrier_weight) or np.any(final_barrier_weight)),
             bonus_weight,
         )
+        self.eligibility_traces = eligibility_traces
         self.cooling = Cooling(population, cooling_steps) if cooling_steps else None
         self.heat = population.zeros() + 1  # as it was when the last window began
         self.gae_lambda = population.tensor(gae_lambda, torch.float32).view(-1, 1, 1)

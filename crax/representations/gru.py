@@ -18,11 +18,9 @@ from crax.representations.base import Memory, Representation
 class GRU(Representation):
     """Its memory is h, and the gates that the backward pass reuses."""
 
-    def __init__(
-        self, population: Population, spec: Spec, width: int, keep_bias: float, eligibility: bool = True
-    ) -> None:
+    def __init__(self, population: Population, spec: Spec, width: int, keep_bias: float) -> None:
         super().__init__()
-        self.population, self.eligibility = population, eligibility
+        self.population = population
         self.size = Size(width, width)
         self.input = input_weights(
             population, [Size(spec.token_width, spec.token_entries)], 3 * width, gain=1
@@ -51,8 +49,6 @@ class GRU(Representation):
         )
 
     def blank_trace(self) -> Memory:
-        if not self.eligibility:
-            return ()
         zeros = partial(self.population.zeros, self.population.lanes, self.input.shape[1])
         return Eligibility(zeros(2 * self.size.width), zeros(dtype=torch.bool))
 

@@ -19,15 +19,15 @@ _OPTIMIZERS = ("adam", "adamw", "rmsprop")
 _ENTROPY_ALONE: dict[str, Any] = dict.fromkeys(
     ("barrier_weight", "final_barrier_weight", "bonus_weight"), 0.0
 )
-_ENTROPY_ALONE |= {"cooling_steps": None, "max_discount": 1.0}
+_ENTROPY_ALONE |= {"cooling_steps": None, "max_discount": 1.0, "eligibility_traces": False}
 _GYM: dict[str, Any] = {"wrappers": [], "state_key": None, "masks": False, "joint_actions": True}
 _UNSTATED: list[tuple[str, tuple[str, ...], dict[str, Any]]] = [
     ("env", ("gymnasium",), _GYM | {"pictures": False, "integer_codes": False, "standardise": False}),
-    ("representation", ("gru",), {"keep_bias": 0.0, "eligibility": False}),
+    ("representation", ("gru",), {"keep_bias": 0.0}),
     ("representation", ("lru",), {"layer_norm": False}),
     ("learner", ("a2c", "ppo"), _ENTROPY_ALONE | {"robust_scales": False, "entropy_decay_share": 1.0}),
     ("optimizer", _OPTIMIZERS, {"max_step": None, "heat_exponent": 0.0}),
-    ("optimizer", _OPTIMIZERS, {"lookup_lr_factor": 1.0, "late_lr_factor": 1.0, "late_from": 0.4}),
+    ("optimizer", _OPTIMIZERS, {"lookup_lr_factor": 1.0}),
 ]
 
 
@@ -41,6 +41,10 @@ def upgrade_record(record: dict[str, Any], path: Path) -> dict[str, Any]:
             is_own = "_target_" in settings.get(group, {})
             if group in ("learner", "optimizer") if is_own else parts.get(group, {}).get("name") in options:
                 parts[group] = keys | parts[group]
+    for optimizer in (settings["optimizer"], config["optimizer"]):
+        if optimizer.get("late_lr_factor") == 1:  # any other factor stays, and keeps its runs apart
+            del optimizer["late_lr_factor"]
+            optimizer.pop("late_from", None)
     settings["critic"], config["critic"] = {"name": "history"}, {"name": "history"}
     # Format 1 knew nothing of crax's code, and knew a user's by digests of its bytes.
     files = {}

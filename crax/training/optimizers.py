@@ -36,8 +36,6 @@ class Adam(nn.Module):
         beta2: float,
         eps: float,
         lookup_lr_factor: float,
-        late_lr_factor: float,
-        late_from: float,
         max_step: float | None,
         heat_exponent: float,
         weight_decay: float = 0.0,
@@ -45,7 +43,7 @@ class Adam(nn.Module):
         super().__init__()
         self.weights, self.max_grad_norm, device = list(weights), max_grad_norm, weights[0].device
         self.lr = torch.tensor(lr, dtype=torch.float64, device=device).expand(len(weights[0]))
-        self.schedule: Schedule = Linear(final_lr_fraction, late_lr_factor, late_from)
+        self.schedule: Schedule = Linear(final_lr_fraction)
         self.heat_exponent = heat_exponent
         # A row of a look-up moves its layer's output by its own step. A dense layer adds up many steps.
         factors = (lookup_lr_factor if isinstance(weight, Lookup) else 1.0 for weight in weights)

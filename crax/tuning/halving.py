@@ -13,7 +13,6 @@ from crax.storage.scores import headline, without_repeats
 from crax.storage.store import FAILED
 from crax.tuning.trials import advance, discard
 
-TIE = 0.005  # of the best score
 COVERED = 0.75  # the training curve is scored only if its episodes make up this share of the steps
 
 
@@ -37,17 +36,7 @@ def halve(trials: Sequence[Job], rounds: Sequence[int], keep_one_in: int) -> tup
         left, dropped = ranked[:kept] + waiting, ranked[kept:]
         # Two trials may have the same settings, and so the same runs.
         discard([trials[n] for n in dropped if trials[n].name not in {trials[k].name for k in left}])
-    return winner(trials, scores[:, -1]), scores
-
-
-def winner(trials: Sequence[Job], last: np.ndarray) -> int:
-    """Of the finalists that tie with the best, the one that explores most.
-
-    Too little entropy traps a seed in ten or twenty, which a trial's few seeds can easily miss.
-    """
-    best = np.nanmax(last)
-    tied = np.flatnonzero(last >= best - TIE * abs(best)).tolist()
-    return max(tied, key=lambda n: (trials[n].config["learner"].get("entropy_weight", 0), last[n]))
+    return int(np.nanargmax(scores[:, -1])), scores
 
 
 def score(trial: Job, until: int) -> float:

@@ -11,17 +11,6 @@ from omegaconf import OmegaConf
 from crax.config.compose import CONF, compose
 
 CHOICES = {"paper": "+method", "alternatives": "+alternative"}  # what names a row of each table
-# For failures that 40 seeds showed and a trial's 8 did not. docs/tuning.md has the results without them.
-REPAIRS = {
-    ("paper", "shopping", "gru_craux"): {"optimizer.late_lr_factor": 0.25, "optimizer.late_from": 0.3},
-    ("paper", "shopping", "gru"): {
-        "optimizer.lr": 0.0025,
-        "learner.gae_lambda": 0.95,
-        "learner.value_weight": 0.52,
-        "learner.entropy_weight": 0.54,
-        "learner.entropy_decay_share": 0.47,
-    },
-}
 
 
 def with_winners(study: str, trials: Path) -> str:
@@ -39,7 +28,7 @@ def with_winners(study: str, trials: Path) -> str:
         given = dict(override.split("=", 1) for override in shlex.split(row["command"])[1:])
         env, name = given["env"], given[CHOICES[study]]
         cfg = compose([f"env={env}", f"{CHOICES[study]}={name}", *["+tuned=paper"] * (study == "paper")])
-        chosen = row.filter(like=".").dropna().to_dict() | REPAIRS.get((study, env, name), {})
+        chosen = row.filter(like=".").dropna().to_dict()
         values = [chosen.get(key, OmegaConf.select(cfg, key)) for _, key in sorted(places.items())]
         lines.setdefault(env, {})[name] = f"      {name + ':':13}[{', '.join(map(str, values))}]\n"
     rows = (f"    {env}:\n{''.join(methods.values())}" for env, methods in lines.items())

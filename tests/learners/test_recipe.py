@@ -74,13 +74,7 @@ def test_a_rare_huge_number_does_not_set_the_units():
 @pytest.mark.parametrize(("max_step", "step"), [(None, 0.3 / math.sqrt(0.001)), (1, 1)])
 def test_a_spike_after_quiet_gradients_moves_a_weight_by_its_rate(backend, max_step, step):
     weight, one = torch.nn.Parameter(torch.zeros(1, 2)), torch.ones(1)
-    keys = {
-        "lookup_lr_factor": 1,
-        "late_lr_factor": 1,
-        "late_from": 0,
-        "heat_exponent": 0,
-        "max_step": max_step,
-    }
+    keys = {"lookup_lr_factor": 1, "heat_exponent": 0, "max_step": max_step}
     optimizer = Adam([weight], 0.01, 1, max_grad_norm=9, beta1=0.7, beta2=0.999, eps=1e-8, **keys)
     optimizer.counts += 10**6
     optimizer.step({weight: torch.tensor([[1.0, -1]])}, one[0], one)

@@ -176,7 +176,7 @@ def test_optimizers_equal_torch_optim_with_each_seed_clipped_alone(backend, ours
     torch.manual_seed(0)
     weights = [weight(2, 5, 7), weight(2, 3)]
     copies = [[w[s].detach().clone().requires_grad_() for w in weights] for s in range(2)]
-    settings = settings | {"late_lr_factor": 0.25, "late_from": 0.4, "lookup_lr_factor": 5}
+    settings = settings | {"lookup_lr_factor": 5}
     settings |= {"max_step": None, "heat_exponent": 0.5}
     optimizer = ours(weights, lr=0.1, final_lr_fraction=0.5, max_grad_norm=1.0, eps=1e-3, **settings)
     references = [theirs(own, eps=1e-3, **same) for own in copies]
@@ -191,6 +191,6 @@ def test_optimizers_equal_torch_optim_with_each_seed_clipped_alone(backend, ours
             for copy, gradient in zip(own, gradients.values(), strict=True):
                 copy.grad = None if gradient is None else gradient[s].clone()
             torch.testing.assert_close(norms[s], torch.nn.utils.clip_grad_norm_(own, 1.0))
-            reference.param_groups[0]["lr"] = (0.1 - 0.005 * step) * (0.25 if step >= 4 else 1) / (1 + s)
+            reference.param_groups[0]["lr"] = (0.1 - 0.005 * step) / (1 + s)
             reference.step()
             torch.testing.assert_close([w[s] for w in weights], own)

@@ -5,8 +5,4 @@ heat_exponent: 0.2  # both are multiplied by the learner's heat to this power, a
 max_step: 1.0  # no weight moves further than this many times its rate; null sets no limit
 max_grad_norm: 1.0  # for each seed, and each of the two sets of weights
 eps: 1.0e-8
-
-# Schedules that span the run, which the paper's study uses.
-final_lr_fraction: 1.0  # both rates fall linearly to this fraction of themselves
-late_lr_factor: 1.0  # a further factor on both
-late_from: 0.4  # from this share of training on
+final_lr_fraction: 1.0  # both rates fall linearly over the run to this fraction of themselves

@@ -1,5 +1,6 @@
 """Runs many small elementwise steps in one call. Each is exact in IEEE arithmetic, so it has torch's bits."""
 
+import math
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from crax.ops.kernel import Kernel, helper, inline
 
 KINDS = (torch.float32, torch.float64, torch.int64, torch.bool)
 AXES, _BLOCK = 4, 512
+MOST_ELEMENTS, MOST_ROWS = 2**13, 128  # beyond these, torch is quicker
 
 Op = IntEnum("Op", "copy add sub mul div maximum minimum fmax fmin gt ge eq ne abs sign where")
 _COPY, _ADD, _SUB, _MUL, _DIV, _MAX, _MIN, _FMAX, _FMIN, _GT, _GE, _EQ, _NE, _ABS, _SIGN, _WHERE = map(
@@ -30,7 +32,7 @@ class Step(NamedTuple):
     inputs: tuple[Tensor, ...]
 
     def table(self) -> np.ndarray | None:
-        """A row for the op and the sizes, and then each tensor's address, kind and strides, if they fit."""
+        """A row for the op and the sizes, and then each tensor's address, kind and strides, if it is small."""
         tensors = [self.out, *(own.expand_as(self.out) for own in self.inputs)]
         axes: list[list[int]] = []  # the size and the strides of each, from the outermost
         for axis in sorted(range(self.out.ndim), key=self.out.stride, reverse=True):
@@ -39,7 +41,9 @@ class Step(NamedTuple):
                 size *= axes.pop()[0]
             if size != 1:
                 axes.append([size, *strides])
-        if len(axes) > AXES or not {self.kind, *(own.dtype for own in tensors)} <= {*KINDS}:
+        if not {self.kind, *(own.dtype for own in tensors)} <= {*KINDS} or len(axes) > AXES:
+            return None
+        if self.out.numel() > MOST_ELEMENTS or math.prod(axis[0] for axis in axes[:-1]) > MOST_ROWS:
             return None
         table = np.zeros((5, 2 + AXES), np.int64)
         table[0] = self.op, KINDS.index(self.kind), *[1] * AXES

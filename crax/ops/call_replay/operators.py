@@ -72,11 +72,13 @@ def _copy(out: Tensor, source: Any) -> Step:
 
 
 def as_call(
-    operator: Any, arguments: tuple[Any, ...], keys: dict[str, Any], result: Any
+    operator: Any, arguments: tuple[Any, ...], keys: dict[str, Any], result: Any, steps: list[Step]
 ) -> Callable[[], object]:
-    """A call of torch that writes to `result`."""
+    """A call of torch that writes to `result`, given its `as_steps`."""
     if operator._schema.is_mutable or result is None:
         return partial(operator._op, *arguments, **keys)
+    if len(steps) == 1 and steps[0].op == Op.copy:
+        return partial(result.copy_, *steps[0].inputs)
     if isinstance(result, Tensor) and (writing := _with_out(operator)):
         return partial(writing, *arguments, **keys, out=result)
     results = [result] if isinstance(result, Tensor) else result

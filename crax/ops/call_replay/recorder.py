@@ -76,11 +76,12 @@ class Recorder(TorchDispatchMode):
             return result
 
     def _note(self, *operation: Any) -> None:
-        steps = [(step, step.table()) for step in as_steps(*operation)]
-        if steps and all(table is not None for _, table in steps):
-            self._steps += steps  # type: ignore[arg-type]
+        steps = as_steps(*operation)
+        tables = [step.table() for step in steps]
+        if steps and all(table is not None for table in tables):
+            self._steps += zip(steps, tables, strict=True)  # type: ignore[arg-type]
         else:
-            self._add(as_call(*operation))
+            self._add(as_call(*operation, steps))
 
     def _add(self, *calls: Callable[[], object]) -> None:
         if self._steps:
