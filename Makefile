@@ -7,7 +7,7 @@ BIN := .venv/bin
 
 SEEDS ?= 40
 
-.PHONY: quickstart ladder figures ablations alternatives tune tune-alternatives redraw bench test
+.PHONY: quickstart ladder figures ablations alternatives benchmarks tune tune-alternatives redraw bench test
 
 # With no NVIDIA GPU, torch comes from this disk if pip has it, or else from the CPU index, or else from PyPI.
 .venv/.installed: pyproject.toml
@@ -44,6 +44,11 @@ ablations alternatives: .venv/.installed
 	$(BIN)/crax +experiment=$@
 	$(BIN)/crax-env rock_sample --solve
 	$(BIN)/crax-report multirun_outputs/$@
+
+benchmarks: .venv/.installed
+	for suite in pobax long_memory; do \
+		$(BIN)/crax +experiment=$$suite && $(BIN)/crax-report multirun_outputs/$$suite || exit 1; \
+	done
 
 tune: .venv/.installed
 	$(BIN)/crax-tune +experiment=paper search=paper

@@ -31,8 +31,9 @@ replay:  # of the auxiliary task
 output_dir: multirun_outputs/default
 accept_code: null  # the name of other code, or a release, whose stored runs are to count as this code's
 device: auto  # cpu or cuda; auto is the CPU
-fast_paths: true  # false trains with the plain torch definitions, in place of kernels, call replay and traces
+fast_paths: true  # false trains with the plain torch definitions, in place of kernels and call replay
 workers: null  # processes for each job; null is one for each usable core
+env_workers: 1  # processes among which each worker shares the lanes of a slow Gymnasium environment
 seeds_per_job: null  # splits a sweep's seeds into jobs of this size; null keeps them together
 checkpoint_seconds: 60
 measures: true  # of how far φ behaves like the belief, on a finite POMDP

@@ -10,6 +10,7 @@ from crax.ops.sparse import Sparse
 from crax.population import Population
 
 MOST_LOOKED_UP = 16  # with more active inputs, their steps add up as a dense layer's do
+MOST_NARROW = 64  # entries of a token
 
 
 class Size(NamedTuple):
@@ -21,6 +22,15 @@ class Size(NamedTuple):
 
 class Lookup(nn.Parameter):
     """Weights of which an input reads only a few rows. Optimizers give them a rate of their own."""
+
+
+class Wide(nn.Parameter):
+    """Weights that read a long token. Many of its entries seldom change, so their steps add up."""
+
+
+def token_kind(size: Size) -> type[nn.Parameter]:
+    """Of an encoder's input weights."""
+    return Lookup if is_sparse(size) else Wide if size.active > MOST_NARROW else nn.Parameter
 
 
 def is_sparse(size: Size) -> bool:

@@ -16,6 +16,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,12 +53,16 @@ class Work:
     lanes: int = 8
     window: int = 32
     size: int | None = None
+    epochs: int | None = None  # of PPO, in place of A2C
     extra: Sequence[str] = field(default=())  # overrides that the baseline has no match for
 
     def steps(self, seconds: float) -> int:
         """For each seed: whole windows, that take crax about this long on one core."""
         batch = self.lanes * self.window
-        update = 0.003 + self.seeds * batch * (self.width / 64) ** 1.7 / METHODS[self.method][1]
+        update = (
+            0.0007
+            + (self.epochs or 1) * self.seeds * batch * (self.width / 64) ** 1.7 / METHODS[self.method][1]
+        )
         # Many seeds train in turns, which must be long beside building and saving each group.
         return batch * max(3, round(seconds * max(1, self.seeds / 40) / update))
 
@@ -103,6 +108,8 @@ class Bench:
             "aux_task.latent": None if "aux_task=" in " ".join(work.extra) else 8,  # as in the baseline
             "representation.width": work.width if "gru" in work.method else None,
             "env.size": work.size,
+            "learner": work.epochs and "ppo",
+            "learner.epochs": work.epochs,
         }
         overrides = (*(f"{k}={v}" for k, v in settings.items() if v is not None), *work.extra, *overrides)
         with tempfile.TemporaryDirectory() as folder:
@@ -115,7 +122,7 @@ class Bench:
         return _progress_rate(process), process.usage.ru_maxrss / 1024
 
     def jax_rate(self, work: Work) -> float:
-        flags = {key: getattr(work, key) for key in ("seeds", "width", "lanes", "window", "size")}
+        flags = {key: getattr(work, key) for key in ("seeds", "width", "lanes", "window", "size", "epochs")}
         flags["steps"] = work.steps(self.seconds / (max(8, work.seeds / 8) if self.device == "cpu" else 1))
         command = [str(BASELINES / "jax_baseline.py"), work.env, METHODS[work.method][0]]
         environment = {"JAX_PLATFORMS": self.device, "JAX_COMPILATION_CACHE_DIR": "build/jax-cache"}
@@ -146,6 +153,18 @@ def cells(bench: Bench) -> None:
     _row("All 21 at 2M steps, in minutes", f"{ours:.0f}", f"{theirs:.0f}", f"{theirs / ours:.2f}", "")
 
 
+def seeds(bench: Bench) -> None:
+    _header("HeavenHell-3", "crax, k steps/s", "JAX", "Ratio", "crax, MB")
+    for method, count in product(("gru", "gru_raux", "gru_craux"), (1, 5, 40)):
+        bench.compare(f"{method}, seeds: {count}", Work(method=method, seeds=count))
+
+
+def ppo(bench: Bench) -> None:
+    _header("CRAux with PPO", "crax, k steps/s", "JAX", "Ratio", "crax, MB")
+    for count in (1, 40):
+        bench.compare(f"seeds: {count}", Work(seeds=count, epochs=3))
+
+
 def cores(bench: Bench) -> None:
     _header("40 seeds", "One core, k steps/s", "Two cores", "Ratio")
     for method in ("gru", "gru_raux", "gru_craux"):
@@ -157,9 +176,13 @@ def cores(bench: Bench) -> None:
 def wide(bench: Bench) -> None:
     _header("CRAux on HeavenHell-3, but", "crax, k steps/s", "JAX", "Ratio", "crax, MB")
     for name, work in {
-        **{f"seeds: {n}": Work(seeds=n) for n in (1, 3, 400)},
+        **{f"seeds: {n}": Work(seeds=n) for n in (3, 400)},
+        "width 256, 3 seeds": Work(seeds=3, width=256),
         **{f"width {n}": Work(width=n) for n in (32, 100, 256)},
-        **{f"{b} lanes × {t} steps": Work(lanes=b, window=t) for b, t in ((2, 100), (5, 10), (32, 16))},
+        **{
+            f"{b} lanes × {t} steps": Work(lanes=b, window=t)
+            for b, t in ((1, 256), (2, 100), (5, 10), (32, 16))
+        },
         "HeavenHell-8": Work(size=8),
         "Shopping-10": Work("shopping", size=10),
         "RockSample-7-8": Work("rock_sample", size=7, extra=["env.rocks=8"]),
@@ -172,7 +195,7 @@ def wide(bench: Bench) -> None:
 def options(bench: Bench) -> None:
     _header("CRAux on HeavenHell-3, but", "k steps/s", "Of CRAux's", "MB")
     changes = [f"representation={name}" for name in ("gru", "lstm", "lru", "attention")]
-    changes += ["aux_task=direct", "aux_task=latent", "learner=ppo"]
+    changes += ["aux_task=direct", "aux_task=latent", "aux_task=multi_step", "learner=ppo"]
     rates = [bench.median(lambda own=own: bench.crax_rate(Work(extra=[own]))) for own in changes]
     for change, (rate, memory) in zip(changes, rates, strict=True):
         _row(change, f"{rate / 1e3:,.1f}", f"{rate / rates[0][0]:.2f}", f"{memory:,.0f}")
@@ -238,7 +261,8 @@ def start(bench: Bench) -> None:
 
 
 SECTIONS = {
-    section.__name__: section for section in (cells, cores, gymnasium, options, own, single, start, wide)
+    section.__name__: section
+    for section in (cells, cores, gymnasium, options, own, ppo, seeds, single, start, wide)
 }
 
 

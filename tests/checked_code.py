@@ -16,6 +16,8 @@ REPLAYED = {
     **METHODS,
     "LSTM": ["representation=lstm", "aux_topology=raux", "aux_task=direct", "optimizer=rmsprop"],
     "LRU": ["representation=lru", "aux_topology=craux", "aux_task=latent"],
+    "multi-step": [*METHODS["GRU-RAux"][:2], "aux_task=multi_step", "aux_task.stride=3"],
+    "plain LRU": ["representation=lru", "representation.layer_norm=false"],
     "attention": ["representation=attention", "learner=ppo", "critic=history_state"],
     "entropy": ["+method=gru_craux", "+tuned=paper", "aux_task.latent=3"],
     "replay": [*METHODS["GRU-RAux"], *REPLAY, "replay.length=7"],

@@ -71,19 +71,6 @@ def test_two_parts_cannot_log_one_name(monkeypatch):
         trainer(*SMALL, "aux_topology=raux", "learner=ppo").update()
 
 
-def test_a_trace_does_not_carry_a_change_in_place_from_one_step_to_the_next():
-    class Adder(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.bias = nn.Parameter(torch.ones(2))
-
-        def forward(self, x):
-            return [(self.bias * torch.tensor([1.0, 3])).add_(x)]
-
-    step = Stack(Population([0], 1), Adder).trace(Adder.forward, torch.zeros(1, 2)).bind()
-    assert [step(torch.full((1, 2), x))[0].tolist() for x in (10.0, 20.0)] == [[[11, 13]], [[21, 23]]]
-
-
 def test_a_seed_starts_from_its_own_weights_and_keeps_its_own_buffers():
     class Tied(nn.Module):
         def __init__(self):

@@ -6,6 +6,7 @@ learner:
   final_barrier_weight: 0.0
   bonus_weight: 0.0
   cooling_steps: null
+  reheating: false
   robust_scales: false
   max_discount: 1.0
   eligibility_traces: false

@@ -29,12 +29,13 @@ env             the problem
   pomdp_file      your own .pomdp file (env.path)
   gymnasium       a Gymnasium environment (env.id, env.wrappers)
   pobax_t_maze, pobax_rock_sample, pobax_battleship   tasks of the pobax benchmark
+  passive_t_maze  remember a cue for env.size steps
 embedding       cnn, which reads pictures and leaves other observations as they are
 representation  the encoder
   belief          the exact probability of each hidden state
   reactive        the latest few actions and observations (representation.memory)
   gru             a learned recurrent summary (representation.width)
-  lstm, lru, attention   other learned summaries, written in plain torch
+  lstm, lru, attention   other learned summaries
 aux_topology    how the auxiliary task trains the encoder
   none            it does not: the RL loss alone
   raux            one encoder, trained by both losses (aux_topology.weight)
@@ -44,6 +45,7 @@ aux_topology    how the auxiliary task trains the encoder
 aux_task        what it predicts
   vae             the next observation and reward, with a variational autoencoder
   direct          the same, with no latent variable
+  multi_step      the same, and also several steps ahead, given the actions
   latent          the encoder's next output, and the reward
 learner         a2c or ppo
 critic          history, or history_state, which also reads the hidden state
@@ -53,7 +55,9 @@ optimizer       adam, adamw or rmsprop (optimizer.lr, optimizer.aux_lr)
 +tuned          paper: in place of the defaults, the settings tuned for +method in the paper's study
 +alternative    GRU-CRAux with one part swapped, and learning rates tuned for that:
                 lstm, lru, attention, direct, latent or ppo
-+experiment     a whole study: quickstart, ladder, paper, ablations, alternatives or bench
++experiment     a whole study: quickstart, ladder, paper, ablations, alternatives or bench,
+                or a benchmark: pobax or long_memory
++task           a task of the pobax benchmark with its number of steps, such as pobax_rock_sample_15
 +rung           a problem of the ladder, such as heaven_hell_8 or shopping_10
 +ablation       a condition of the ablations: aux_only, twin, wide, replay or no_keep_bias
 +cluster        slurm, to send a sweep's jobs there

@@ -23,6 +23,7 @@ from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 from omegaconf import DictConfig, OmegaConf
 
 from crax.errors import Interrupted
+from crax.execution.pool import reusing_workers
 from crax.execution.runner import Outcome, run_job
 from crax.storage.job import Job
 from crax.system import signals
@@ -67,7 +68,8 @@ def _by_plugin(context: Any, tasks: Sequence[Task]) -> Sequence[Any]:
     launcher = Plugins.instance().instantiate_launcher(
         context, lambda _: run_job(tasks[HydraConfig.get().job.num][0]), tasks[0][1]
     )
-    return launcher.launch(list(configs), initial_job_idx=0)
+    with reusing_workers():
+        return launcher.launch(list(configs), initial_job_idx=0)
 
 
 def _outcome(job: Job, result: Any) -> Outcome:

@@ -24,9 +24,8 @@ def build(config: dict[str, Any], seeds: Sequence[int], device: str = "cpu", pro
     """The `fast_paths` key holds while it is built and while it updates, and for nothing else."""
     as_configured = partial(fast_paths, config["fast_paths"])
     with as_configured():
-        trainer = _build(
-            config, Population(seeds, config["lanes"], device), problem or load_problem(config["env"])
-        )
+        population = Population(seeds, config["lanes"], device, env_workers=config["env_workers"])
+        trainer = _build(config, population, problem or load_problem(config["env"]))
     trainer.update = as_configured()(trainer.update)  # type: ignore[method-assign]
     return trainer
 

@@ -31,6 +31,7 @@ OPERATIONAL = (
     "fast_paths",
     "workers",
     "seeds_per_job",
+    "env_workers",
     "checkpoint_seconds",
     "measures",
     "wandb",

@@ -105,6 +105,11 @@ class PobaxRockSample(PobaxTMaze):
 
 
 @dataclass
+class PassiveTMaze(Component):
+    size: int = between(1, 10**4)
+
+
+@dataclass
 class PobaxBattleship(Component):
     discount: float = between(0, 1)
 
@@ -196,6 +201,7 @@ class A2C(Component):
     bonus_weight: float = not_negative()
     cooling_steps: float | None = between(1, 10**12)
     eligibility_traces: bool = MISSING
+    reheating: bool = MISSING
     robust_scales: bool = MISSING
     max_discount: float = between(0, 1)
     normalisation_rate: float = between(1e-6, 1)
@@ -212,6 +218,7 @@ class Optimizer(Component):
     lr: float = positive()
     aux_lr: float = positive()
     lookup_lr_factor: float = positive()
+    wide_lr_factor: float = positive()
     final_lr_fraction: float = between(0, 1)
     heat_exponent: float = between(0, 10)
     max_step: float | None = between(1e-6, 1e6)
@@ -274,6 +281,7 @@ class Config:
     device: str = one_of("auto", "cpu", "cuda")
     fast_paths: bool = MISSING
     workers: int | None = between(1, 1024)
+    env_workers: int = between(1, 1024)
     seeds_per_job: int | None = between(1, 10**4)
     checkpoint_seconds: float = not_negative()
     measures: bool = MISSING
@@ -300,6 +308,7 @@ OPTIONS: dict[str, dict[str, type]] = {
         "rock_sample": RockSample,
         "pomdp_file": POMDPFile,
         "gymnasium": Gymnasium,
+        "passive_t_maze": PassiveTMaze,
         "pobax_t_maze": PobaxTMaze,
         "pobax_rock_sample": PobaxRockSample,
         "pobax_battleship": PobaxBattleship,

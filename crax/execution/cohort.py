@@ -22,7 +22,6 @@ from crax.metrics.names import is_measure
 from crax.ops.checked import fast_paths
 from crax.population import Population
 from crax.population.tensors import unchanged
-from crax.storage.code import is_crax
 from crax.storage.job import Job
 from crax.storage.record import describe, new_record
 from crax.storage.store import FAILED, FINISHED, UNFINISHED, Arrays, agent_arrays, save_arrays
@@ -43,7 +42,7 @@ class Cohort:
         job.check_problem(self.problem)
         self.trainer = self._build(seeds)
         job.check_code()
-        if not all(is_crax(name) for modules in job.modules.values() for name in modules):
+        if not job.is_built_in:
             self._check_state()
         env = self.trainer.rollout.env
         self.curves = Curves(len(seeds), job.config["lanes"], job.config["steps"], env.spec.discount)

@@ -9,8 +9,9 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ _ENVIRONMENT = {
 }
 Message = dict[str, Any]
 Inbox = queue.SimpleQueue[tuple[int, Message | None]]  # None ends the n-th worker's messages
+_SPARE: ContextVar[list["_Process"] | None] = ContextVar("spare", default=None)
 
 
 def train(
@@ -37,9 +39,11 @@ def train(
 ) -> list[str]:
     """Trains the seeds, and returns what went wrong. At a signal, saves and raises Interrupted."""
     inbox: Inbox = queue.SimpleQueue()
-    processes: list[subprocess.Popen[bytes]] = []
+    processes: list[_Process] = []
     errors: dict[int, str] = {}
-    running = set(range(workers))
+    running, idle = set(range(workers)), set[int]()
+    # A user's code may keep state of its own, which must not pass from one job to another.
+    spare = _SPARE.get() if job.is_built_in else None
 
     def receive() -> None:
         n, message = inbox.get()
@@ -47,6 +51,8 @@ def train(
             running.discard(n)
         elif "error" in message:
             errors[n] = message["error"]
+        elif "idle" in message:
+            idle.add(n)
         else:
             show(message)
 
@@ -54,16 +60,19 @@ def train(
         try:
             with signals.blocked():
                 for n in range(workers):
-                    processes.append(_start(job.log))
-                    threading.Thread(target=_listen, args=(processes[n], n, inbox), daemon=True).start()
+                    processes.append(spare.pop() if spare and spare[-1].poll() is None else _Process(job.log))
+                    threading.Thread(target=processes[n].listen, args=(n, inbox), daemon=True).start()
             for process, share in zip(processes, split_evenly(seeds, workers), strict=True):
-                _send(process, (replace(job, seeds=share), device, sys.path))
+                process.request((replace(job, seeds=share), device, sys.path))
             while running and not received:
                 receive()
             if received:
                 show({"notice": f"saving {job.title}"})
         finally:
-            errors |= dict.fromkeys(_stop(processes), f"a worker did not stop within {GRACE_SECONDS} s")
+            if spare is not None and len(idle) == workers and not received:
+                spare += processes
+            else:
+                errors |= dict.fromkeys(_stop(processes), f"a worker did not stop within {GRACE_SECONDS} s")
         while not inbox.empty():
             receive()
         for n, process in enumerate(processes):
@@ -74,39 +83,53 @@ def train(
     return list(dict.fromkeys(errors.values()))
 
 
-def _start(log: Path) -> subprocess.Popen[bytes]:
-    with log.open("ab") as errors:
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", "crax.execution.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            env=os.environ | _ENVIRONMENT,
-        )
+@contextmanager
+def reusing_workers() -> Iterator[None]:
+    """In this block, a job takes over the workers of the last one, which spares it their start."""
+    spare: list[_Process] = []
+    token = _SPARE.set(spare)
+    try:
+        yield
+    finally:
+        _SPARE.reset(token)
+        _stop(spare)
 
 
-def _send(process: subprocess.Popen[bytes], request: Any) -> None:
-    assert process.stdin is not None
-    with suppress(BrokenPipeError):  # its exit status tells
-        pickle.dump(request, process.stdin)
-        process.stdin.flush()
+class _Process(subprocess.Popen[bytes]):
+    def __init__(self, log: Path) -> None:
+        theirs, ours = os.pipe()
+        self.requests = os.fdopen(ours, "wb")
+        with log.open("ab") as errors, os.fdopen(theirs, "rb"):
+            super().__init__(
+                [sys.executable, "-P", "-m", "crax.execution.worker", str(theirs)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                pass_fds=[theirs],
+                env=os.environ | _ENVIRONMENT,
+            )
 
+    def request(self, request: Any) -> None:
+        with suppress(BrokenPipeError):  # its exit status tells
+            pickle.dump(request, self.requests)
+            self.requests.flush()
 
-def _listen(process: subprocess.Popen[bytes], n: int, inbox: Inbox) -> None:
-    assert process.stdout is not None
-    with process.stdout:
-        for line in process.stdout:
+    def listen(self, n: int, inbox: Inbox) -> None:
+        """Until it has done with a request."""
+        for line in self.stdout or ():
             with suppress(ValueError):  # a line cut short by a kill
-                inbox.put((n, json.loads(line)))
-    inbox.put((n, None))
+                inbox.put((n, message := json.loads(line)))
+                if "idle" in message:
+                    break
+        inbox.put((n, None))
 
 
-def _stop(processes: Sequence[subprocess.Popen[bytes]]) -> list[int]:
+def _stop(processes: Sequence[_Process]) -> list[int]:
     """Returns those that had to be killed."""
     for process in processes:
-        assert process.stdin is not None
-        with suppress(BrokenPipeError):
-            process.stdin.close()
+        for pipe in filter(None, (process.stdin, process.requests)):
+            with suppress(BrokenPipeError):
+                pipe.close()
     deadline, hung = time.monotonic() + GRACE_SECONDS, []
     for n, process in enumerate(processes):
         try:

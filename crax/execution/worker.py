@@ -1,9 +1,10 @@
 """A process that trains its share of a job's seeds on one core or one GPU.
 
-It reads a request, then writes a line of JSON for each message to `pool`. When its input closes,
+It reads requests from a pipe, and writes a line of JSON for each message to `pool`. When its input closes,
 because the pool asked or died, or at SIGTERM, it saves and exits. Other signals are for the pool.
 """
 
+import gc
 import json
 import os
 import pickle
@@ -137,16 +138,24 @@ def main() -> int:
         except BrokenPipeError:
             stop.set()
 
-    job, device, sys.path[:] = pickle.load(sys.stdin.buffer)
     watch_parent(stop, 2 * GRACE_SECONDS)
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # the moments of unused weights decay into them, and they are slow
-    try:
-        Worker(job, device, send, stop).train()
-    except Exception as error:
-        send(error=str(error) if isinstance(error, CraxError) else f"{type(error).__name__}: {error}")
-        print(time.ctime(), f"seeds {job.seeds}", traceback.format_exc(), file=sys.stderr)
-        return 1
+    requests = os.fdopen(int(sys.argv[1]), "rb")
+    while requests.peek(1):
+        job, device, sys.path[:] = pickle.load(requests)
+        with job.log.open("ab") as log:
+            os.dup2(log.fileno(), 1), os.dup2(log.fileno(), 2)
+        try:
+            Worker(job, device, send, stop).train()
+        except Exception as error:
+            send(error=str(error) if isinstance(error, CraxError) else f"{type(error).__name__}: {error}")
+            print(time.ctime(), f"seeds {job.seeds}", traceback.format_exc(), file=sys.stderr)
+            return 1
+        if stop.is_set():
+            break
+        send(idle=True)
+        gc.collect()
     return 0
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from crax.distributions import distribution_for
+from crax.distributions.base import Spread
 from crax.envs.base import Spec
 from crax.envs.window import Window
 from crax.learners.critic import Critic
@@ -17,10 +18,13 @@ from crax.metrics.logs import Losses
 from crax.networks import MLP, Size
 from crax.population import PerSeed, Population, per_seed_mean
 from crax.representations.base import Features
-from crax.schedules import Cooling, Geometric, Schedule
+from crax.schedules import Cooling, Geometric, Schedule, TimeOuts
 
 # The least scale of values and advantages, in units of reward, so noise is not magnified.
 FLOOR = 0.01
+# The least heat, and the least share of the bonus, when every episode times out. More bonus would keep an
+# agent from ending its episodes at all.
+REHEAT, REHEAT_BONUS = 0.8, 0.3
 
 NextValues = Callable[[Tensor, Critic], Tensor]
 Objective = Callable[[Sequence[Features]], tuple[Tensor, Losses]]  # φ(h) → a loss [seeds], and what to log
@@ -58,6 +62,7 @@ class ActorCritic(nn.Module):
         final_barrier_weight: PerSeed = 0.004,
         bonus_weight: float = 2.5,
         cooling_steps: PerSeed | None = 200_000,
+        reheating: bool = True,
         robust_scales: bool = True,
         max_discount: float = 0.99,
         eligibility_traces: bool = True,
@@ -74,7 +79,8 @@ class ActorCritic(nn.Module):
         )
         self.eligibility_traces = eligibility_traces
         self.cooling = Cooling(population, cooling_steps) if cooling_steps else None
-        self.heat = population.zeros() + 1  # as it was when the last window began
+        self.time_outs = TimeOuts(population, normalisation_rate) if cooling_steps and reheating else None
+        self.heat, self.bonus_share = population.zeros() + 1, population.zeros() + 1  # for the last window
         self.gae_lambda = population.tensor(gae_lambda, torch.float32).view(-1, 1, 1)
         self.value_weight = population.tensor(value_weight, torch.float32)
         self.entropy_weight: Schedule = Geometric(
@@ -111,9 +117,12 @@ class ActorCritic(nn.Module):
     @torch.no_grad()
     def targets(self, value: Tensor, window: Window, next_values: NextValues, progress: Tensor) -> Targets:
         """From V(h) [seeds, time, lanes], once for each window. The bonus reaches nothing but these."""
-        self.heat, reward = self.cooling(progress).float() if self.cooling else self.heat, window.reward
+        self.set_heat(window, progress)
+        reward = window.reward
         if isinstance(window.novelty, Tensor):
-            reward = reward + (self.bonus_weight * self.heat * self.unit).view(-1, 1, 1) * window.novelty
+            reward = (
+                reward + (self.bonus_weight * self.bonus_share * self.unit).view(-1, 1, 1) * window.novelty
+            )
         following, ends = next_values(value, self.critic), (window.terminal, window.done)
         advantage = advantages(reward, value, following, *ends, self.discount, self.gae_lambda)
         target = value + advantage
@@ -128,28 +137,46 @@ class ActorCritic(nn.Module):
             advantage, target, self.advantage_rms(floor), self.entropy_weight(progress).float() * self.unit
         )
 
+    def set_heat(self, window: Window, progress: Tensor) -> None:
+        """The bonus fades before the barrier, which can then undo the detours that the bonus paid for."""
+        if self.cooling:
+            heat = self.cooling(progress).float()
+            share = heat * heat.sqrt()
+            if self.time_outs:
+                lost = self.time_outs(window)
+                urge = lost * self.cooling.youth().float()
+                heat, share = heat.maximum(REHEAT * lost * urge), share.maximum(REHEAT_BONUS * urge)
+            self.heat.copy_(heat)
+            self.bonus_share.copy_(share)
+
     def barrier(
         self, policy: Policy, targets: Targets, window: Window, first: bool = True
     ) -> tuple[Tensor, Losses]:
-        """The barrier's term of the loss, [seeds], and what tells why a seed does not learn.
+        """The barrier's term of the loss, [seeds].
 
-        The `first` call for a window also moves the cooling on.
+        The `first` call for a window also shows the policy to the cooling, and returns what to log.
         """
         outputs = policy.outputs if self.has_barrier else policy.outputs.detach()
         spread = self.distribution.spread(outputs, per_seed_mean(policy.entropy.detach()))
-        if first and self.cooling:
-            self.cooling.observe(spread.relative_entropy, window.reward[0].numel())
         weight = self.barrier_weight * self.heat + self.final_barrier_weight
         gain = self.typical_gain(torch.zeros_like(weight)) / targets.spread if self.typical_gain else 1
+        if first and self.cooling:
+            self.cooling.observe(spread.relative_entropy, window.reward[0].numel())
+        return weight * gain * spread.barrier, self._diagnostics(
+            weight, spread, targets, window
+        ) if first else {}
+
+    def _diagnostics(self, weight: Tensor, spread: Spread, targets: Targets, window: Window) -> Losses:
+        """What tells why a seed does not learn."""
         centred = targets.target - per_seed_mean(targets.target).view(-1, 1, 1)
         unexplained = per_seed_mean(targets.advantage.square()) / per_seed_mean(centred.square())
         logs = {
             "explained_variance": (1 - unexplained.nan_to_num(nan=1)).clamp(min=-1),
             "entropy_weight": targets.temperature / self.unit,
             "barrier_weight": weight,
-            "bonus_weight": self.bonus_weight * self.heat,
+            "bonus_weight": self.bonus_weight * self.bonus_share,
             "relative_entropy": spread.relative_entropy,
             "rarest_action": spread.rarest_action,
             "reward_rate": per_seed_mean((window.reward != 0).float()),
         }
-        return weight * gain * spread.barrier, {name: own for name, own in logs.items() if own is not None}
+        return {name: own for name, own in logs.items() if own is not None}

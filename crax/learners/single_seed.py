@@ -65,6 +65,7 @@ class _Batched(ActorCritic):
 
     def objectives(self, window: Window, next_values: NextValues, progress: Tensor) -> Iterator[Objective]:
         acted: list[Any] = []  # the policy that acted, and its targets
+        logs: Losses = {}
 
         def objective(features: Sequence[Features]) -> tuple[Tensor, Losses]:
             policy, value, first = self.policy(features, window), self.value(features, window), not acted
@@ -78,7 +79,8 @@ class _Batched(ActorCritic):
             rest = self.value_weight.expand_as(spread), policy.log_pi, policy.entropy
             batch = Batch(window.one_hot_action.index, old.outputs, old.log_pi, *scaled, *rest)
             losses = self.stack.run(_losses, policy.outputs, value / self.critic.scale, batch)
-            barrier, logs = self.barrier(policy, acted[1], window, first)
+            barrier, diagnostics = self.barrier(policy, acted[1], window, first)
+            logs.update(diagnostics)
             return losses["rl_loss"] + barrier, logs | losses
 
         self.rescale(window)

@@ -20,7 +20,7 @@ _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_
 
 @contextmanager
 def fast_paths(enabled: bool) -> Iterator[None]:
-    """With False, everything inside runs its plain torch code, with no kernel, call replay or trace."""
+    """With False, everything inside runs its plain torch code, with no kernel or call replay."""
     global ENABLED
     before, ENABLED = ENABLED, ENABLED and enabled
     try:

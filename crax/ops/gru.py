@@ -105,14 +105,14 @@ class _Unroll(torch.autograd.Function):
 
 
 @helper
-def _carry_over(to: Any, h: Any, first: Any) -> None:
+def carry_over(to: Any, h: Any, first: Any) -> None:
     for i in range(len(to)):
         for j in range(0, to.shape[1], WIDTH):
             store(to, i, j, load(h, i, j) * np.float32(not first[i]))
 
 
 @array_helper
-def _blocks(a: Any, width: int) -> Any:
+def blocks(a: Any, width: int) -> Any:
     """The columns of each gate. A vector stored in one does not run over into the next."""
     return a[:, :width], a[:, width : 2 * width], a[:, 2 * width : 3 * width], a[:, 3 * width :]
 
@@ -126,7 +126,7 @@ def _forward(weights: Any, initial: Any, tokens: Any, first: Any, states: Any, g
     for s in range(len(initial)):
         h = rows(initial, s)
         for top in range(0, states.shape[1], lanes):
-            _carry_over(before, h, flat(first, s)[top:])
+            carry_over(before, h, flat(first, s)[top:])
             matrix.repeat_row(from_x, rows(b_x, s))
             matrix.add_lookup(from_x, rows(tokens[0], s)[top:], rows(tokens[1], s)[top:], rows(w_x, s))
             matrix.product(from_h, before, rows(w_h, s), rows(b_h, s))
@@ -137,7 +137,7 @@ def _forward(weights: Any, initial: Any, tokens: Any, first: Any, states: Any, g
 @helper
 def _gate(from_x: Any, from_h: Any, before: Any, h: Any, gates: Any) -> None:
     width = h.shape[1]
-    r_and_z, (rs, zs, ns, h_ns) = gates[:, : 2 * width], _blocks(gates, width)
+    r_and_z, (rs, zs, ns, h_ns) = gates[:, : 2 * width], blocks(gates, width)
     # Short loops, as one long chain of dependent steps would leave the processor waiting.
     for i in range(len(h)):
         for j in range(0, 2 * width, WIDTH):
@@ -174,14 +174,14 @@ def _backward(
     for s in range(len(initial)):
         d_w_x, d_b_x = matrix.zeroed(rows(d_weights[0], s)), matrix.zeroed(rows(d_weights[1], s))
         matrix.transpose(w_h_t, rows(w_h, s))
-        _carry_over(before[:lanes], rows(initial, s), flat(first, s))
-        _carry_over(before[lanes:], rows(states, s), flat(first, s)[lanes:])
+        carry_over(before[:lanes], rows(initial, s), flat(first, s))
+        carry_over(before[lanes:], rows(states, s), flat(first, s)[lanes:])
         d_h = matrix.zeroed(rows(d_initial, s))
         for top in range(size - lanes, -1, -lanes):
             d_now = d_from_h[top : top + lanes]
             _ungate(rows(d_states, s)[top:], rows(gates, s)[top:], before[top:], d_h, d_from_x, d_now)
             matrix.product(d_h, d_now, w_h_t, d_h)
-            _carry_over(d_h, d_h, flat(first, s)[top:])
+            carry_over(d_h, d_h, flat(first, s)[top:])
             matrix.add_scatter(d_w_x, rows(tokens[0], s)[top:], rows(tokens[1], s)[top:], d_from_x)
             matrix.add_column_sums(d_b_x, d_from_x)
             if d_values.size:
@@ -196,7 +196,7 @@ def _backward(
 def _ungate(d_state: Any, gates: Any, before: Any, d_h: Any, d_from_x: Any, d_from_h: Any) -> None:
     """d_h comes in as the gradient from later steps, and leaves as the part that skips the gates."""
     width = d_h.shape[1]
-    (rs, zs, ns, h_ns), to_x, to_h = _blocks(gates, width), _blocks(d_from_x, width), _blocks(d_from_h, width)
+    (rs, zs, ns, h_ns), to_x, to_h = blocks(gates, width), blocks(d_from_x, width), blocks(d_from_h, width)
     for i in range(len(d_h)):
         for j in range(0, width, WIDTH):
             r, z, n = load(rs, i, j), load(zs, i, j), load(ns, i, j)

@@ -90,6 +90,9 @@ class Kernel:
             return recorder.kernel(self, arguments)
         return self._run(_unwrap(arguments))
 
+    def __deepcopy__(self, _: Any) -> "Kernel":
+        return self
+
     def bind(self, *arguments: Any) -> Callable[[], None]:
         """Runs the kernel, and returns a function that runs it again on the same memory."""
         arrays = _unwrap(arguments)

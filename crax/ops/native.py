@@ -58,6 +58,4 @@ def _entry(described: Any, library: Any, context: Any) -> Callable[[bytes], None
         convention.raise_error(builder, context.get_python_api(builder), status)
     builder.ret_void()
     own.add_ir_module(module)
-    function = _ENTRY(own.get_pointer_to_function(name))
-    function.__name__ = f"{described.modname}.{described.qualname}"  # for profiles
-    return function
+    return _ENTRY(own.get_pointer_to_function(name))

@@ -16,10 +16,13 @@ PerSeed = float | Sequence[float]
 class Population:
     """Makes the tensors of a group of independent runs, on one device."""
 
-    def __init__(self, seeds: Sequence[int], lanes: int, device: str = "cpu", role: str = "") -> None:
+    def __init__(
+        self, seeds: Sequence[int], lanes: int, device: str = "cpu", role: str = "", env_workers: int = 1
+    ) -> None:
         """Populations of the same seeds share no random stream if their roles differ."""
         self.seeds, self.role = list(seeds), role
         self.lanes = lanes  # copies of the environment for each seed
+        self.env_workers = env_workers  # processes that may step them
         self.device = torch.device(device)
         self._weights = self.stream("weights")
         self._modules = 0

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from crax.errors import require
-from crax.ops.trace import Trace
 from crax.population import Population
 
 _UNBATCHABLE = nn.RNNBase | nn.LSTMCell
@@ -41,10 +40,6 @@ class Stack(nn.Module):
     def bind(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """`run` for many calls, which gathers the weights once."""
         return partial(self._run, function, self._state())
-
-    def trace(self, function: Callable[..., Any], *examples: Tensor) -> Trace:
-        """`run` without its overhead, for arguments with the shapes of these."""
-        return Trace(partial(self._run, function), self._state(), *examples)
 
     def _state(self) -> dict[str, Tensor]:
         return dict(self.named_parameters()) | dict(self.named_buffers())

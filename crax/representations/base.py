@@ -17,6 +17,7 @@ class Representation(nn.Module):
     """Folds tokens into a memory, from which φ(h) is read. Where `first` is set, the past is forgotten."""
 
     size: Size  # of φ(h)
+    carried: int | None = None  # only so many parts of a memory matter to the next step, and are stored
 
     def blank(self, *shape: int) -> Memory:
         """Zeros [seeds, *shape, n] of the right types, for `step` to write into."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from crax.envs.base import Spec
-from crax.networks import Size, input_weights
+from crax.networks import Size, input_weights, token_kind
 from crax.ops.checked import Checked, Entry
 from crax.ops.eligibility import Eligibility, advance, connect
 from crax.ops.gru import GRUWeights, gru_step, gru_unroll
@@ -22,9 +22,8 @@ class GRU(Representation):
         super().__init__()
         self.population = population
         self.size = Size(width, width)
-        self.input = input_weights(
-            population, [Size(spec.token_width, spec.token_entries)], 3 * width, gain=1
-        )
+        token = Size(spec.token_width, spec.token_entries)
+        self.input = token_kind(token)(input_weights(population, [token], 3 * width, gain=1).data)
         self.input_bias = population.parameter(3 * width)
         # Units start with a range of time scales, so that the distant past reaches a loss at all.
         self.input_bias.data[:, width : 2 * width] = torch.linspace(0, keep_bias, width)

@@ -4,10 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from crax.envs.base import Spec
-from crax.representations.single_seed import Embedding, Encoder
+from crax.ops import lru
+from crax.representations.compiled import CompiledEncoder
+from crax.representations.single_seed import Embedding
 
 
-class LRU(Encoder):
+class LRU(CompiledEncoder):
     """s′ = λ s + √(1 − |λ|²) B u and φ = tanh(norm(C s′ + D u)). The state holds Re s, and then Im s."""
 
     def __init__(
@@ -28,14 +30,22 @@ class LRU(Encoder):
         self.output = nn.Parameter(torch.randn(2 * width, width) / (2 * width) ** 0.5)
         # A repeated token piles up in the slow units, and would saturate the tanh.
         self.norm = nn.LayerNorm(width, elementwise_affine=False) if layer_norm else nn.Identity()
+        self.kernels, self.kept_width = lru.KERNELS if layer_norm else None, 3 * width + 1
+
+    def coefficients(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Re λ, Im λ and √(1 − |λ|²)."""
+        decay, phase = self.log_decay.exp(), self.log_phase.exp()
+        radius = (-decay).exp()
+        return radius * phase.cos(), radius * phase.sin(), (-(-2 * decay).expm1()).sqrt()
 
     def forward(self, token: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        decay, phase = self.log_decay.exp(), self.log_phase.exp()
-        cos, sin = (-decay).exp() * phase.cos(), (-decay).exp() * phase.sin()
-        gain = (-(-2 * decay).expm1()).sqrt()
+        cos, sin, gain = self.coefficients()
         (real, imaginary), (u_real, u_imaginary, direct) = state.chunk(2, -1), self.input(token).chunk(3, -1)
         state = torch.cat(
             [cos * real - sin * imaginary + gain * u_real, sin * real + cos * imaginary + gain * u_imaginary],
             -1,
         )
         return self.norm(state @ self.output + direct).tanh(), state
+
+    def kernel_weights(self) -> tuple[Tensor, ...]:
+        return self.input.weight, self.input.bias, self.output, torch.stack(self.coefficients(), dim=1)

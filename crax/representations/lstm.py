@@ -4,10 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from crax.envs.base import Spec
-from crax.representations.single_seed import Embedding, Encoder
+from crax.ops import lstm
+from crax.representations.compiled import CompiledEncoder
+from crax.representations.single_seed import Embedding
 
 
-class LSTM(Encoder):
+class LSTM(CompiledEncoder):
     """Its state is h beside the cell."""
 
     def __init__(self, spec: Spec, width: int, keep_bias: float) -> None:
@@ -17,6 +19,7 @@ class LSTM(Encoder):
         # A range of time scales, as in the GRU. A cell that keeps more takes in less, so it stays bounded.
         keep = torch.linspace(0, keep_bias, width)
         self.input.bias.data[: 2 * width] = torch.cat([-keep, keep])
+        self.kernels, self.kept_width = lstm.KERNELS, 4 * width
 
     def forward(self, token: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         h, cell = state.chunk(2, dim=-1)
@@ -24,3 +27,6 @@ class LSTM(Encoder):
         cell = keep.sigmoid() * cell + take.sigmoid() * new.tanh()
         h = show.sigmoid() * cell.tanh()
         return h, torch.cat([h, cell], dim=-1)
+
+    def kernel_weights(self) -> tuple[Tensor, ...]:
+        return self.input.weight, self.input.bias, self.hidden

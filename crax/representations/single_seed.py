@@ -10,10 +10,8 @@ from torch import Tensor, nn
 
 from crax.envs.base import Spec
 from crax.errors import require
-from crax.networks import Lookup, Size, is_sparse
-from crax.ops.checked import Checked, Entry
+from crax.networks import Size, token_kind
 from crax.ops.sparse import Sparse
-from crax.ops.trace import Trace
 from crax.population import Population
 from crax.population.stack import Stack
 from crax.representations.base import Memory, Representation
@@ -38,7 +36,7 @@ class Encoder(nn.Module):
 
     @classmethod
     def for_population(cls, population: Population, spec: Spec, **keys: Any) -> Representation:
-        return _Batched(population, spec, Stack(population, partial(cls, spec, **keys)))  # type: ignore[arg-type]
+        return Batched(population, spec, Stack(population, partial(cls, spec, **keys)))  # type: ignore[arg-type]
 
 
 class Embedding(nn.Module):
@@ -46,7 +44,7 @@ class Embedding(nn.Module):
 
     def __init__(self, spec: Spec, width: int) -> None:
         super().__init__()
-        kind = Lookup if is_sparse(Size(spec.token_width, spec.token_entries)) else nn.Parameter
+        kind = token_kind(Size(spec.token_width, spec.token_entries))
         self.weight = kind(torch.randn(spec.token_width, width) / spec.token_entries**0.5)
         self.bias = nn.Parameter(torch.zeros(width))
 
@@ -54,7 +52,7 @@ class Embedding(nn.Module):
         return token @ self.weight + self.bias
 
 
-class _Batched(Representation):
+class Batched(Representation):
     """Its memory is the state, and φ(h)."""
 
     def __init__(self, population: Population, spec: Spec, stack: Stack) -> None:
@@ -62,10 +60,6 @@ class _Batched(Representation):
         self.population, self.token_width, self.stack = population, spec.token_width, stack
         self.size = Size(stack.module.width, stack.module.width)
         self._tape: _Tape | None = None
-        # A trace would drop a `no_grad`, noise or plain Python, so only checked code is traced.
-        self._code = Checked(self._step_code)
-        self._traced: object = None  # the source of the traces
-        self._traces: dict[int, Trace] = {}  # by the number of lanes
 
     def blank(self, *shape: int) -> Memory:
         return tuple(
@@ -74,7 +68,7 @@ class _Batched(Representation):
 
     @contextmanager
     def acting(self, memory: Memory) -> Iterator[None]:
-        self._tape = _Tape(self._stepper(memory[0]), memory[0]) if self.training else None
+        self._tape = _Tape(self.stack.bind(_step), memory[0]) if self.training else None
         try:
             yield
         finally:
@@ -99,21 +93,6 @@ class _Batched(Representation):
             return torch.stack(tape.features, dim=1)
         inputs = tokens.dense(self.token_width), _goes_on(first)
         return self.stack.run(_unroll, *inputs, memory[0]).contiguous()
-
-    def _step_code(self) -> list[Entry]:
-        return [(globals(), "_step"), (self.stack, "run", "forward")]
-
-    @torch.enable_grad()
-    def _stepper(self, state: Tensor) -> Stepper:
-        lanes = state.shape[1]
-        if not self._code():
-            return self.stack.bind(_step)
-        if self._traced is not self._code.source:
-            self._traced, self._traces = self._code.source, {}
-        if lanes not in self._traces:
-            inputs = (self.population.zeros(lanes, n) for n in (self.token_width, 1, state.shape[2]))
-            self._traces[lanes] = self.stack.trace(_step, *inputs)
-        return self._traces[lanes].bind()
 
 
 class _Tape:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from crax.errors import require
-from crax.storage.code import Modules, is_unchanged
+from crax.storage.code import Modules, is_crax, is_unchanged
 from crax.storage.store import HASH_DIGITS, MODEL_COPY, Run
 from crax.system.fingerprint import digest
 
@@ -64,6 +64,11 @@ class Job:
     @property
     def log(self) -> Path:
         return self.folder / "workers.log"
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it runs no code of a user's, or of an environment's own library."""
+        return all(is_crax(name) for modules in self.modules.values() for name in modules)
 
     @property
     def goal(self) -> int:

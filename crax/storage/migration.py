@@ -19,7 +19,12 @@ _OPTIMIZERS = ("adam", "adamw", "rmsprop")
 _ENTROPY_ALONE: dict[str, Any] = dict.fromkeys(
     ("barrier_weight", "final_barrier_weight", "bonus_weight"), 0.0
 )
-_ENTROPY_ALONE |= {"cooling_steps": None, "max_discount": 1.0, "eligibility_traces": False}
+_ENTROPY_ALONE |= {
+    "cooling_steps": None,
+    "reheating": False,
+    "max_discount": 1.0,
+    "eligibility_traces": False,
+}
 _GYM: dict[str, Any] = {"wrappers": [], "state_key": None, "masks": False, "joint_actions": True}
 _UNSTATED: list[tuple[str, tuple[str, ...], dict[str, Any]]] = [
     ("env", ("gymnasium",), _GYM | {"pictures": False, "integer_codes": False, "standardise": False}),
@@ -27,7 +32,7 @@ _UNSTATED: list[tuple[str, tuple[str, ...], dict[str, Any]]] = [
     ("representation", ("lru",), {"layer_norm": False}),
     ("learner", ("a2c", "ppo"), _ENTROPY_ALONE | {"robust_scales": False, "entropy_decay_share": 1.0}),
     ("optimizer", _OPTIMIZERS, {"max_step": None, "heat_exponent": 0.0}),
-    ("optimizer", _OPTIMIZERS, {"lookup_lr_factor": 1.0}),
+    ("optimizer", _OPTIMIZERS, {"lookup_lr_factor": 1.0, "wide_lr_factor": 1.0}),
 ]
 
 
@@ -64,7 +69,7 @@ def upgrade_record(record: dict[str, Any], path: Path) -> dict[str, Any]:
         "tuning": False,
         "modules": {"training": {}, "problem": {}},
         "files": files,
-        "config": {"measures": False, "fast_paths": True} | hide(shareable(config)),
+        "config": {"measures": False, "fast_paths": True, "env_workers": 1} | hide(shareable(config)),
     }
 
 

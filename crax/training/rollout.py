@@ -84,8 +84,12 @@ class Rollout(nn.Module):
         self._times = torch.arange(length, device=first.device)[:, None]
         self._rows = torch.arange(after.reward.numel(), device=first.device).view_as(after.reward)
 
-        self._opening = *_at((token, first), 0), self.before
-        self._closing = _at((token, first, self.stepped), -1)
+        before, stepped = (
+            [own[: encoder.carried] for encoder, own in zip(encoders, memories, strict=True)]
+            for memories in (self.before, self.stepped)
+        )
+        self._opening = *_at((token, first), 0), before
+        self._closing = _at((token, first, stepped), -1)
         register(self, "carried", self._closing)
         map_tensors(Tensor.copy_, self._closing[:2], (env.reset(), ~first[:, -1]))
 

@@ -23,6 +23,7 @@ from jax.nn import log_softmax, one_hot, relu, sigmoid
 METHODS = ["belief", "react1", "react2", "react4", "gru", "raux", "craux"]
 LANES, WINDOW, HIDDEN, LATENT, HORIZON = 8, 32, 64, 8, 100
 AUX_LR, RAUX_WEIGHT = 0.01, 0.1
+EPOCHS, CLIP = 1, 0.2  # more than one epoch is PPO
 
 
 class Settings(NamedTuple):
@@ -195,7 +196,8 @@ class Trainer:
         kl = (mean**2 + jnp.exp(log_var) - 1 - log_var).sum(-1) / 2
         return (kl - (log_softmax(o_logits) * o).sum(-1) - (log_softmax(r_logits) * r).sum(-1)).mean()
 
-    def loss(self, params, initial, window, last_value, progress, key):
+    def loss(self, params, initial, window, last_value, progress, key, acted):
+        """`acted` is what the first epoch returns beside its loss, and None in that epoch."""
         cfg = self.settings
         if self.recurrent:
             states = {
@@ -218,14 +220,18 @@ class Trainer:
 
         errors = window["reward"] + self.discount * following - fixed
         advantage = scan(accumulate, jnp.zeros(LANES), (errors, window["end"]), reverse=True)[1]
-        total = -(advantage * (log_pi * one_hot(window["a"], self.actions)).sum(-1)).mean()
-        total += cfg.value_weight * ((value - advantage - fixed) ** 2).mean()
+        taken = (log_pi * one_hot(window["a"], self.actions)).sum(-1)
+        old, advantage, target = acted = acted or (stop_gradient(taken), advantage, advantage + fixed)
+        ratio = jnp.exp(taken - old)
+        clipped = jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - CLIP, 1 + CLIP) * advantage)
+        total = -(clipped if EPOCHS > 1 else advantage * taken).mean()
+        total += cfg.value_weight * ((value - target) ** 2).mean()
         total += cfg.entropy * cfg.entropy_decay**progress * (jnp.exp(log_pi) * log_pi).sum(-1).mean()
         if self.method == "raux":
             total += RAUX_WEIGHT * self.negative_elbo(params["aux"], states["rl"], window, key)
         if self.method == "craux":
             total += self.negative_elbo(params["aux"], states["aux"], window, key)
-        return total
+        return total, acted
 
     def update(self, carry, key):
         params, moments, lanes, count = carry
@@ -234,12 +240,14 @@ class Trainer:
         last_value = (
             self.settings.value_scale * heads(params["rl"], self.features(self.encode(params, after)))[1]
         )
-        grads = jax.grad(self.loss)(params, lanes["h"], window, last_value, progress, latent_key)
-        params, moments = dict(params), dict(moments)
-        for part, lr in (("rl", self.settings.lr), ("aux", AUX_LR)):
-            params[part], moments[part] = adam(
-                params[part], grads[part], moments[part], lr * (1 - progress), count + 1
-            )
+        params, moments, acted = dict(params), dict(moments), None
+        for epoch, own_key in enumerate(jax.random.split(latent_key, EPOCHS)):
+            gradient = jax.grad(self.loss, has_aux=True)
+            grads, acted = gradient(params, lanes["h"], window, last_value, progress, own_key, acted)
+            for part, lr in (("rl", self.settings.lr), ("aux", AUX_LR)):
+                params[part], moments[part] = adam(
+                    params[part], grads[part], moments[part], lr * (1 - progress), EPOCHS * count + epoch + 1
+                )
         return (params, moments, after, count + 1), jnp.stack([window["gain"].sum(), window["end"].sum()])
 
     def train(self, key):
@@ -262,7 +270,7 @@ class Trainer:
 
 
 def main() -> None:
-    global LANES, WINDOW, HIDDEN
+    global LANES, WINDOW, HIDDEN, EPOCHS
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -274,9 +282,10 @@ def main() -> None:
     parser.add_argument("--lanes", type=int, default=LANES)
     parser.add_argument("--window", type=int, default=WINDOW)
     parser.add_argument("--width", type=int, default=HIDDEN)
+    parser.add_argument("--epochs", type=int, default=EPOCHS, help="more than 1 is PPO")
     parser.add_argument("--size", type=int, help="of HeavenHell or Shopping")
     args = parser.parse_args()
-    LANES, WINDOW, HIDDEN = args.lanes, args.window, args.width
+    LANES, WINDOW, HIDDEN, EPOCHS = args.lanes, args.window, args.width, args.epochs
     tables = DOMAINS[args.env](args.size) if args.size else DOMAINS[args.env]()
 
     updates = args.steps // (LANES * WINDOW * args.points) * args.points

@@ -1,11 +1,14 @@
 """What auxiliary tasks are given, and how much their loss counts."""
 
+from itertools import product
+
 import pytest
 import torch
 from helpers import SMALL, trainer
 
 import crax
 from crax.population import Population
+from crax.population.tensors import map_tensors
 
 RAUX = [*SMALL, "env.horizon=5", "aux_topology=raux"]
 
@@ -41,3 +44,24 @@ def test_a_users_task_can_tell_a_time_limit_from_an_end():
     )
     losses = task(*built.rollout.features(), window)
     assert (losses["aux_loss"].tolist(), losses["done"].tolist()) == ([0, 0], [3, 3])
+
+
+def test_the_multi_step_loss_by_brute_force():
+    built = trainer(*RAUX, "aux_task=multi_step", "aux_task.horizon=4", "aux_task.stride=3")
+    window, task = built.rollout.collect(), built.topology.task
+    (x,), target, terms = built.rollout.features(), task.likelihood.target(window), []
+    for start, lane in product((0, 3, 6), range(3)):
+        state = x[:, start, lane : lane + 1]
+        for t in range(start, min(start + 4, 7)):
+            action, own = map_tensors(
+                lambda part, at=(t, lane): part[:, *at][:, None, None], (window.one_hot_action, target)
+            )
+            states = task.model.unroll((state,), action, torch.zeros(2, 1, 1, dtype=torch.bool))
+            terms.append(-task.likelihood.log_prob(task.head(states, action), own).flatten())
+            state = states[:, 0]
+            if window.done[0, t, lane]:  # at the time limit, in both seeds
+                break
+    assert len(terms) == 3 * (4 + 2 + 1)
+    ours, true = task(x, window)["multi_step_loss"], torch.stack(terms).mean(0)
+    torch.testing.assert_close(ours, true)
+    torch.testing.assert_close(*(torch.autograd.grad(loss.sum(), x) for loss in (ours, true)))

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
-from helpers import job
+from helpers import job, trainer
 
 from crax.config.components import load_problem
 from crax.envs.simulator.batch import SimulatorEnvironment
@@ -112,3 +112,17 @@ def test_only_battleship_is_scored_undiscounted():
     names = ("t_maze", "rock_sample", "battleship")
     scores = [headline(job(f"env=pobax_{name}").settings["env"]) for name in names]
     assert scores == ["discounted_return", "discounted_return", "return"]
+
+
+@pytest.mark.parametrize(
+    ("moves", "total"),
+    [("EEEG", 1), ("EEEB", 0), ("EEEE", 0), ("EWEG", -2 / 3), ("EEGG", -1 / 3), ("WEEG", -1)],
+)
+def test_the_passive_t_maze_by_hand(moves, total):
+    env = trainer("env=passive_t_maze", "env.size=3", "lanes=1").rollout.env.export()
+    for seed in range(4):
+        cue = int(env.reset(seed=seed)[0]["view"])
+        steps = [env.step({"E": 0, "W": 1, "G": 2 + cue, "B": 3 - cue}[move]) for move in moves]
+        assert sum(step[1] for step in steps) == pytest.approx(total)
+        assert [step[2] for step in steps] == [False] * 3 + [True]
+        assert min(step[0]["view"] for step in steps) >= 2

@@ -299,6 +299,19 @@ def test_replayed_calls_act_as_the_plain_loop_does(keys):
     assert "actions" in keys or len(replayed._act_quickly.calls) > 7
 
 
+def test_lanes_in_other_processes_give_the_same_training():
+    keys = *strict(mask="method", actions="parts"), "critic=history_state"
+    shared, alone = trainer(*keys, "env_workers=2"), trainer(*keys)
+    for _ in range(3):
+        torch.testing.assert_close(shared.update(), alone.update(), rtol=0, atol=0)
+    shared.load_state_dict(alone.state_dict())
+    torch.testing.assert_close(shared.update(), alone.update(), rtol=0, atol=0)
+    env = shared.rollout.env
+    assert [share for _, share in env._remotes] == [[3, 4, 5]]
+    with pytest.raises(CraxError, match=r"AssertionError.*env_workers=1"):
+        env.lanes[-1].env.step(np.array([[9, 9]]))
+
+
 def test_seeds_embed_pictures_apart_as_they_do_together(monkeypatch):
     built = trainer(*strict(side=17))
     built.rollout.collect()

@@ -93,28 +93,25 @@ def test_a_batched_encoder_and_its_gradients_equal_a_reference(kind, keys, refer
         torch.testing.assert_close(encoder.features(memory), features[:, t])
 
 
-@pytest.mark.parametrize("traced", [True, False])
 @pytest.mark.parametrize("name", ["lstm", "lru", "attention"])
-def test_what_acting_leaves_equals_a_second_pass(name, traced, monkeypatch):
-    monkeypatch.setattr("crax.ops.checked.ENABLED", traced)
+def test_what_acting_leaves_equals_a_second_pass(name, backend):
     built = trainer(*SMALL, "env=shopping", "env.horizon=5", f"representation={name}", "optimizer.lr=0.05")
-    built.update()  # so that a trace which held on to the first weights would show
+    built.update()  # so that a step which held on to the first weights would show
     built.rollout.collect()
     weights, calls = list(built.topology.parameters()), []
+    (reused,), (second,) = (built.rollout.features(weights_changed) for weights_changed in (False, True))
     built.topology.encoders[0].stack.module.register_forward_hook(lambda *_: calls.append(1))
-    (taped,) = built.rollout.features()
-    assert not calls
-    (second,) = built.rollout.features(weights_changed=True)
-    torch.testing.assert_close(taped, second)
-    gradients = (torch.autograd.grad(own.square().sum(), weights) for own in (taped, second))
-    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
-    calls.clear()
-    built.rollout.collect()
-    assert len(calls) == 7  # a hook ends tracing
-    assert bool(built.topology.encoders[0]._traces) == traced
+    (plain,) = built.rollout.features(weights_changed=True)
+    assert len(calls) == 7  # a hook turns the kernels off
+    true = torch.autograd.grad(plain.square().sum(), weights)
+    for own in (reused, second):
+        torch.testing.assert_close(own, plain)
+        torch.testing.assert_close(
+            torch.autograd.grad(own.square().sum(), weights), true, atol=1e-4, rtol=1e-4
+        )
 
 
-def test_a_traced_encoder_plays_the_same_episodes_in_any_number_of_lanes_with_or_without_its_trace():
+def test_an_encoder_plays_the_same_episodes_in_any_number_of_lanes_in_either_mode():
     train(job(*SMALL, *QUIET, "env.size=1", "representation=lru", "steps=210", "output_dir=study"))
     agent = crax.load_agent("study")
     plain = [agent.evaluate(episodes) for episodes in (2, 5)]

@@ -9,13 +9,15 @@ import torch
 from helpers import QUIET, SMALL, job, trainer
 from studies import TINY, home, numbers, train  # noqa: F401
 
+from crax.config.components import factory
 from crax.envs.base import Spec
 from crax.envs.window import Window
 from crax.execution.cohort import Cohort
 from crax.learners.scales import TypicalGain, TypicalReward
 from crax.ops.sparse import Sparse
 from crax.population import Population
-from crax.schedules import Cooling
+from crax.representations.gru import GRU
+from crax.schedules import Cooling, TimeOuts
 from crax.training.novelty import Novelty
 from crax.training.optimizers import Adam
 
@@ -54,10 +56,45 @@ def test_novelty_by_hand(backend):
 def test_the_heat_follows_the_policy():
     cooling = Cooling(Population([0, 1, 2], 1), 1000)
     cooling.observe(torch.tensor([1, 0.75, 0]), 500)
-    clocks = [500 * 0.06, 500 * (0.06 + 14 / 8), 500 * 6]
+    clocks = [500 * 0.06, 500 * (0.06 + 14 / 8), 500 * 4]
     assert cooling(None).tolist() == pytest.approx([1 / (1 + (clock / 1000) ** 2) for clock in clocks])
     cooling.observe(torch.ones(3), 9500)
     assert cooling.clock[0].item() == pytest.approx(30 + 9500 / 2)
+
+
+def test_time_outs_by_hand():
+    time_outs = TimeOuts(ONE, 0.0)
+
+    def take(rewards, terminal, done):
+        return time_outs(
+            Window(None, None, None, lane(*rewards), lane(*terminal).bool(), lane(*done).bool())
+        ).item()
+
+    assert take([0.0, -1], [0, 0], [0, 1]) == 0  # the problem may have no positive reward
+    assert take([2.0, 2, 0], [0, 0, 0], [0, 0, 1]) == 1 / 2  # an episode that was paid, however often
+    assert take([0.0, -1], [0, 1], [1, 1]) == 3 / 4
+    assert take([-1.0, -1, 0, 0], [1, 1, 1, 1], [1, 1, 1, 1]) == 3 / 8  # no more than were cut
+
+
+def test_an_agent_that_has_cooled_and_stops_being_paid_is_heated_again():
+    def heats(*overrides):
+        learner = trainer(*SMALL, *overrides, seeds=[0]).learner
+        learner.cooling.clock += 9 * learner.cooling.steps
+        no = torch.zeros(1, 7, 3, dtype=torch.bool)
+        for reward in (1.0, *[0.0] * 300):
+            learner.set_heat(Window(None, None, None, reward + no, no, ~no), None)
+        return learner.heat.item(), learner.bonus_share.item()
+
+    assert heats() == pytest.approx((0.8, 0.3), rel=0.002)
+    assert heats("learner.reheating=false") == pytest.approx((1 / 82, 82**-1.5))
+
+
+def test_novelty_that_is_mostly_noise_is_scaled_down():
+    novelty, shape = Novelty(ONE, Spec(2, (), 1, None, 0.9)), (1, 50, 1)
+    for _ in range(600):
+        outcome = Sparse(torch.zeros(*shape, 2, dtype=torch.long), 1e3 * torch.randn(*shape, 2))
+        found = novelty(Window(None, None, outcome, torch.zeros(shape), None, torch.rand(shape) < 0.1))
+    assert found.mean().item() == pytest.approx(0.05, rel=0.1)
 
 
 def test_a_rare_huge_number_does_not_set_the_units():
@@ -155,3 +192,12 @@ def test_more_steps_go_on_from_the_shorter_run_to_the_bit(monkeypatch):
 )
 def test_a_run_whose_schedule_spans_it_is_no_start_for_another(overrides):
     assert trainer(*SMALL).extendable and not trainer(*SMALL, *overrides.split()).extendable
+
+
+@pytest.mark.parametrize(("size", "step"), [(60, 1), (70, 0.2)])
+def test_the_input_weights_of_a_long_token_take_small_steps(size, step):
+    gru = GRU(ONE, Spec(2, (), size, None, 0.9), 4, keep_bias=0)
+    optimizer = factory(job().config["optimizer"], without=("aux_lr",))([*gru.parameters()], lr=0.01)
+    before = gru.input.clone()
+    optimizer.step({own: torch.ones_like(own) for own in gru.parameters()}, torch.zeros(()), torch.ones(1))
+    assert (before - gru.input).mean().item() == pytest.approx(0.01 * step, rel=1e-3)

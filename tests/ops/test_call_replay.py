@@ -87,7 +87,8 @@ class Part(nn.Module):
 
     def iterates(self):
         for number in self.numbers:
-            return self.x.add_(number)
+            self.x.add_(number)
+            break
 
     def prints(self):
         print("step")

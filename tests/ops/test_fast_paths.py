@@ -1,4 +1,4 @@
-"""Kernels, call replay and traces give what the plain code gives, whatever a researcher does to that code."""
+"""Kernels and call replay give what the plain code gives, whatever a researcher does to that code."""
 
 import copy
 import inspect
@@ -191,7 +191,6 @@ def test_the_key_turns_off_every_fast_path_of_its_own_trainer(monkeypatch, metho
         built.update()
         assert bool(calls) == (built is fast)
     assert not plain.rollout._act_quickly.calls
-    assert not getattr(plain.topology.encoders[0], "_traces", None)
 
 
 def test_the_most_likely_class_is_torchs(backend):

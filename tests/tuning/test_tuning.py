@@ -99,15 +99,6 @@ def test_the_rule_by_hand(monkeypatch):
     )
 
 
-def test_a_near_tie_goes_to_the_trial_that_explores_more():
-    jobs = [
-        job(f"learner.entropy_weight={weight}", "learner.final_entropy_weight=0.1")
-        for weight in (0.1, 0.2, 0.3, 0.4)
-    ]
-    for sign in (1, -1):
-        assert halving.winner(jobs, sign * 100 - np.array([0, 0.4, 0.6, np.nan])) == 1
-
-
 def test_a_search_is_equal_resumable_and_obeys_overrides(populations, monkeypatch, capsys):
     arguments = [*TINY, "+method=react_2,gru_raux", "search.trials=4", "learner.gae_lambda=0.5"]
     command(monkeypatch, *arguments)

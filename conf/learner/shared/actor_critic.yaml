@@ -6,9 +6,10 @@ eligibility_traces: true  # carry the gradient of a GRU's input weights back pas
 
 # Exploration. The heat falls from 1 towards 0 as the policy grows sure, whatever `steps` is.
 cooling_steps: 200_000  # the heat halves when its clock reaches this; null keeps it at 1
+reheating: true  # the heat stays up, or comes back, while episodes run out of time with no positive reward
 barrier_weight: 0.5  # times the heat, on a term that keeps every action's probability from vanishing
 final_barrier_weight: 0.004  # added to that, so that some is always left
-bonus_weight: 2.5  # times the heat, in typical rewards, for an outcome that is new in its episode
+bonus_weight: 2.5  # times heat^1.5, in typical rewards, for an outcome that is new in its episode
 entropy_weight: 0.0  # the paper's way to explore: the entropy's first weight, in units of reward
 final_entropy_weight: 0.0  # reached by geometric decay
 entropy_decay_share: 1.0  # of training, over which it falls; then it stays

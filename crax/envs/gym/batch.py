@@ -1,4 +1,4 @@
-"""Steps copies of a Gymnasium environment, one after another, as one batch."""
+"""Steps copies of a Gymnasium environment as one batch."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from crax.envs.base import THUMBNAIL, Environment, PictureToken, Spec, Token, Transition
 from crax.envs.gym.lane import REWARD, TERMINAL, Lane
 from crax.envs.gym.problem import GymProblem
+from crax.envs.gym.remote import Remote
 from crax.envs.gym.tokens import Tokens
 from crax.errors import require
 from crax.networks import Size
@@ -31,7 +32,12 @@ class GymEnvironment(Environment):
         super().__init__()
         self.problem, self.device, self.horizon = problem, population.device, problem.horizon
         self.shape, self.spec = (len(population.seeds), population.lanes), _spec(problem)
-        self.lanes, rows, pictures = problem.lanes(self.shape[0] * self.shape[1])
+        count = self.shape[0] * self.shape[1]
+        _, *shares = np.array_split(np.arange(count), min(count, population.env_workers))
+        self._remotes = [(Remote(problem.make, len(share)), share.tolist()) for share in shares]
+        self.lanes, rows, pictures = problem.lanes(
+            count, [env for own, _ in self._remotes for env in own.envs]
+        )
         self.infos: list[tuple[int, dict[str, float]]] = []
 
         self.stream = nn.Buffer(population.stream("environment").cpu())
@@ -68,6 +74,8 @@ class GymEnvironment(Environment):
         actions = (action.reshape(len(self.lanes), -1) if several else action.ravel()).tolist()
         self._write_state(state)
         try:
+            for remote, share in self._remotes:
+                remote.begin(self.problem.actions.decode(actions[n]) for n in share)
             ended = [n for n, lane in enumerate(self.lanes) if lane.step(actions[n])]
         except Exception:
             with self.problem.blamed():

@@ -53,7 +53,6 @@ class GymProblem:
         self.id, self.discount, self.kwargs, self.wrappers = id, discount, kwargs, wrappers
         self.standardise = standardise
         with self.blamed():
-            _import_popgym(id)
             env: Any = self.make()
             self.name: str = env.unwrapped.spec.id
             observation, info = _first_reset(env)
@@ -101,6 +100,7 @@ class GymProblem:
         return calibrate(np.nan_to_num(seen, posinf=0, neginf=0), own.by_bounds)
 
     def make(self, **more: Any) -> gymnasium.Env:
+        _import_popgym(self.id)
         env = gymnasium.make(self._made_from, **{"disable_env_checker": True, **self.kwargs, **more})
         for wrapper in self.wrappers:
             require(
@@ -111,13 +111,14 @@ class GymProblem:
             env = resolve_name(str(keys.pop("_target_")))(env, **keys)
         return env
 
-    def lanes(self, count: int) -> tuple[list[Lane], Floats, np.ndarray]:
-        """New copies of the environment, and the rows and pictures that they write: each [count, ...]."""
+    def lanes(self, count: int, last: Sequence[gymnasium.Env] = ()) -> tuple[list[Lane], Floats, np.ndarray]:
+        """Copies of the environment, all new but the `last`, and the rows and pictures that they write."""
         rows = np.zeros((count, self.observations.size + self.masked * self.actions.count + 2))
         pictures = np.zeros((count, *(self.picture or (0,))), np.uint8)
+        envs = [*(self.make() for _ in range(count - len(last))), *last]
         lanes = [
-            Lane(self.make(), self.actions, self.observations, *own)
-            for own in zip(rows, pictures, strict=True)
+            Lane(env, self.actions, self.observations, *own)
+            for env, *own in zip(envs, rows, pictures, strict=True)
         ]
         return lanes, rows, pictures
 

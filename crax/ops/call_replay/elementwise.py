@@ -32,7 +32,7 @@ class Step(NamedTuple):
     inputs: tuple[Tensor, ...]
 
     def table(self) -> np.ndarray | None:
-        """A row for the op and the sizes, and then each tensor's address, kind and strides, if it is small."""
+        """A row for the op and the sizes, and then each tensor's address, kind and strides, if small."""
         tensors = [self.out, *(own.expand_as(self.out) for own in self.inputs)]
         axes: list[list[int]] = []  # the size and the strides of each, from the outermost
         for axis in sorted(range(self.out.ndim), key=self.out.stride, reverse=True):

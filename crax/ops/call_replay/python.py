@@ -8,7 +8,7 @@ list of checked code, so that a counter, a print or NumPy's noise is never dropp
 import builtins
 import dis
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from functools import cache, partial
 from itertools import chain
@@ -95,7 +95,7 @@ class Python:
         self._functions = [*{own for own in self._values if isinstance(own, FunctionType)}]
         self._bodies = [*map(_CODE, self._functions)]
         hooks = {id(own): own for own in checked.hooks(self._owners.values())}
-        self._spaces = [*spaces.values(), *hooks.values()]
+        self._spaces: list[Sized] = [*spaces.values(), *hooks.values()]
         self._sizes = [*map(len, self._spaces)]
         self._tensors = [value for value in self._values if isinstance(value, Tensor)]
         self._addresses = [*map(Tensor.data_ptr, self._tensors)]
@@ -140,7 +140,7 @@ def _has_pure_steps(code: CodeType) -> bool:
 
 
 def _is_pure(value: Any) -> bool:
-    """Whether it can neither change unseen nor reach outside. A function of the user's is judged as it runs."""
+    """Whether it can neither change unseen nor reach outside. A user's function is judged as it runs."""
     if isinstance(value, tuple):
         return all(map(_is_pure, value))
     if isinstance(value, ModuleType):
@@ -158,5 +158,7 @@ def _is_ours(value: Any) -> bool:
 
 
 def _namespaces(owner: Any) -> list[Namespace]:
-    held = [owner._parameters, owner._buffers, owner._modules] if isinstance(owner, nn.Module) else []
+    held: list[Any] = (
+        [owner._parameters, owner._buffers, owner._modules] if isinstance(owner, nn.Module) else []
+    )
     return [*checked.namespaces(owner), *held]

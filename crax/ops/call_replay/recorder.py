@@ -75,13 +75,13 @@ class Recorder(TorchDispatchMode):
                 self._note(operator, self._lasting(arguments), keys, self._lasting(result))
             return result
 
-    def _note(self, *operation: Any) -> None:
-        steps = as_steps(*operation)
+    def _note(self, operator: Any, arguments: tuple[Any, ...], keys: dict[str, Any], result: Any) -> None:
+        steps = as_steps(operator, arguments, keys, result)
         tables = [step.table() for step in steps]
         if steps and all(table is not None for table in tables):
             self._steps += zip(steps, tables, strict=True)  # type: ignore[arg-type]
         else:
-            self._add(as_call(*operation, steps))
+            self._add(as_call(operator, arguments, keys, result, steps))
 
     def _add(self, *calls: Callable[[], object]) -> None:
         if self._steps:

@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /env: pobax_battleship
+
+steps: 10_000_000
