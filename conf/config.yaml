@@ -19,7 +19,7 @@ tuned:  # +tuned=paper puts a table of tuned values here
 seed: 0  # an integer or a list; a sweep over it becomes one job
 steps: 2_000_000  # environment steps for each seed
 lanes: 8  # copies of the environment for each seed
-window: 32  # steps in each lane for one update; gradients go back no further
+window: 32  # steps in each lane for one update; exact gradients go back no further
 
 replay:  # of the auxiliary task
   updates: 0  # extra updates after each window; 0 turns replay off

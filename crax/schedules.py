@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor, nn
 
-from crax.envs.window import Window
-from crax.ops.novelty import first_visits
 from crax.population import PerSeed, Population
 
 
@@ -75,28 +73,3 @@ class Cooling(Schedule):
     def youth(self) -> Tensor:
         """Falls from 1 towards 0 with the run's age alone: [seeds]."""
         return 1 / (1 + (self.age / (self.PATIENCE * self.steps)).square())
-
-
-class TimeOuts(nn.Module):
-    """The running share of episodes that reach a time limit without one positive reward.
-
-    It is 0 until there has been such a reward, as a problem may have none.
-    """
-
-    def __init__(self, population: Population, rate: float) -> None:
-        super().__init__()
-        self.rate = rate
-        self.seen = nn.Buffer(population.zeros(population.lanes, 2, dtype=torch.bool))
-        self.counts = nn.Buffer(population.zeros(3))  # of episodes that were paid, that ended, that were cut
-        self.ever_paid = nn.Buffer(population.zeros(dtype=torch.bool))
-
-    def forward(self, window: Window) -> Tensor:
-        """Takes in a window → [seeds]."""
-        pays = window.reward > 0
-        first_pay = first_visits(self.seen, pays.long(), window.done) * pays
-        events = torch.cat(
-            [own[:, None] for own in (first_pay, window.done, window.done & ~window.terminal)], 1
-        )
-        paid, ended, cut = self.counts.mul_(1 - self.rate).add_(events.sum((2, 3))).unbind(1)
-        self.ever_paid.copy_(self.ever_paid.where(paid == 0, True))
-        return (cut.minimum(ended - paid).relu() / ended).where(self.ever_paid & (ended > 0), 0)

@@ -23,6 +23,7 @@ REPLAYED = {
     "replay": [*METHODS["GRU-RAux"], *REPLAY, "replay.length=7"],
     "masks": ["env=pobax_battleship", *METHODS["GRU-RAux"]],
     "Gymnasium": [*CART_POLE, *METHODS["GRU-CRAux"]],
+    "parts": ["env=gymnasium", "env.id=popgym-BattleshipEasy-v0", *METHODS["GRU"]],
     "pictures": ["env=gymnasium", "env.id=cues:PixelCue-v0", "+env.kwargs.side=16", *METHODS["GRU"]],
     "continuous": [*PENDULUM, "learner=ppo"],
 }

@@ -37,6 +37,12 @@ def own_signal_handlers():
         signal.signal(number, handler)
 
 
+@pytest.fixture
+def eager_replay(monkeypatch):
+    """Acting is recorded in its second window, as a long run's update is."""
+    monkeypatch.setattr("crax.training.rollout.PLAIN_WINDOWS", 1)
+
+
 @pytest.fixture(params=["kernels", "torch"])
 def backend(request, monkeypatch):
     """Runs a test on the CPU's kernels, and again on the torch definitions that CUDA runs."""

@@ -1,6 +1,7 @@
 """An action with several discrete parts, each chosen on its own."""
 
 from collections.abc import Callable
+from functools import cache
 from itertools import accumulate
 
 import torch
@@ -25,7 +26,7 @@ class Independent(Categorical):
         self._each_part(most_likely, outputs, out)
 
     def log_prob_and_entropy(self, outputs: Tensor, action: Sparse) -> tuple[Tensor, Tensor]:
-        starts = action.index.new_tensor([*accumulate(self.sizes[:-1], initial=0)])
+        starts = _starts(self.sizes, outputs.device)
         return super().log_prob_and_entropy(outputs, action._replace(index=action.index - starts))
 
     def _each_part(self, choose: Callable[[Tensor, Tensor], None], outputs: Tensor, out: Tensor) -> None:
@@ -33,3 +34,8 @@ class Independent(Categorical):
         for logits, own in zip(outputs.split(list(self.sizes), dim=-1), chosen, strict=True):
             choose(logits.contiguous(), own)
         out.copy_(chosen.movedim(0, -1))
+
+
+@cache  # so that no update sends them to the device again
+def _starts(sizes: tuple[int, ...], device: torch.device) -> Tensor:
+    return torch.tensor([*accumulate(sizes[:-1], initial=0)], device=device)

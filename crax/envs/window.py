@@ -23,6 +23,7 @@ class Window(NamedTuple):
     state: Sparse | tuple[()] = ()  # s_t, if the critic reads it. Nothing else may
     next_state: Sparse | tuple[()] = ()
     novelty: Tensor | tuple[()] = ()  # of each outcome, if the learner pays a bonus for it
+    time_outs: Tensor | tuple[()] = ()  # [seeds]: the share of recent episodes, if the learner reheats
 
     @property
     def action(self) -> Tensor:

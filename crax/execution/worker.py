@@ -36,7 +36,7 @@ PROGRESS_SECONDS, RECORD_SECONDS = 0.25, 10
 class Worker:
     def __init__(self, job: Job, device: str, send: Callable[..., None], stop: threading.Event) -> None:
         self.job, self.device, self.send, self.stop = job, device, send, stop
-        self.warm, self.shorter = False, shorter_runs(job)
+        self.cold, self.shorter = 2, shorter_runs(job)
 
     def train(self) -> None:
         seeds = self.job.seeds
@@ -102,9 +102,9 @@ class Worker:
                 seeds=cohort.seeds, steps=cohort.steps, latest=cohort.curves.latest_return(), trained=True
             )
 
-        if not (self.warm or self.stop.is_set() or cohort.arrived):
-            cohort.update()  # compiles or loads the kernels, which says nothing of the rate
-            self.warm = True
+        while self.cold and not (self.stop.is_set() or cohort.arrived or cohort.updates == until):
+            cohort.update()  # loads the kernels, and then records the update, which says nothing of the rate
+            self.cold -= 1
         self.send(seeds=cohort.seeds, steps=cohort.steps)
         checkpoint_seconds = self.job.config["checkpoint_seconds"]
         intervals = {

@@ -18,7 +18,7 @@ from crax.metrics.logs import Losses
 from crax.networks import MLP, Size
 from crax.population import PerSeed, Population, per_seed_mean
 from crax.representations.base import Features
-from crax.schedules import Cooling, Geometric, Schedule, TimeOuts
+from crax.schedules import Cooling, Geometric, Schedule
 
 # The least scale of values and advantages, in units of reward, so noise is not magnified.
 FLOOR = 0.01
@@ -79,7 +79,7 @@ class ActorCritic(nn.Module):
         )
         self.eligibility_traces = eligibility_traces
         self.cooling = Cooling(population, cooling_steps) if cooling_steps else None
-        self.time_outs = TimeOuts(population, normalisation_rate) if cooling_steps and reheating else None
+        self.reheating = reheating and bool(cooling_steps)
         self.heat, self.bonus_share = population.zeros() + 1, population.zeros() + 1  # for the last window
         self.gae_lambda = population.tensor(gae_lambda, torch.float32).view(-1, 1, 1)
         self.value_weight = population.tensor(value_weight, torch.float32)
@@ -142,8 +142,7 @@ class ActorCritic(nn.Module):
         if self.cooling:
             heat = self.cooling(progress).float()
             share = heat * heat.sqrt()
-            if self.time_outs:
-                lost = self.time_outs(window)
+            if isinstance(lost := window.time_outs, Tensor):
                 urge = lost * self.cooling.youth().float()
                 heat, share = heat.maximum(REHEAT * lost * urge), share.maximum(REHEAT_BONUS * urge)
             self.heat.copy_(heat)

@@ -59,7 +59,7 @@ class Checked:
                 continue
             is_called = "forward" in names
             for part in owner.modules() if is_called and isinstance(owner, nn.Module) else [owner]:
-                source.add_attributes(namespaces(part), [*names, *["__call__"] * is_called])
+                source.add_attributes(_namespaces(part), [*names, *["__call__"] * is_called])
                 if isinstance(part, nn.Module):
                     self._watch(source, part, is_called)
 
@@ -81,7 +81,7 @@ def hooks(owners: Iterable[Any]) -> list[dict[int, Any]]:
     return own + [getattr(torch_module, f"_global{name}") for name in _HOOKS]
 
 
-def namespaces(owner: Any) -> list[Namespace]:
+def _namespaces(owner: Any) -> list[Namespace]:
     if isinstance(owner, type):
         return [vars(owner)]
     kinds = (kind for kind in type(owner).__mro__ if kind not in nn.Module.__mro__)

@@ -4,20 +4,23 @@ import ctypes
 import struct
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import count
 from typing import Any
 
 import numpy as np
+from llvmlite import binding as llvm
 from llvmlite import ir
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 
+_CONTEXT, _NUMBERS = cpu_target.target_context, count()
 _WORD = ir.IntType(64)
 _ENTRY = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)  # this kind raises the exception that a call has set
 
 
 def native_call(compiled: Any, arguments: tuple[Any, ...]) -> Callable[[], None]:
     """`compiled` is one of a Numba function's overloads. The result keeps the arrays alive."""
-    words = b"".join(_words(arguments))
-    call = partial(_entry(compiled.fndesc, compiled.library, compiled.target_context), words)
+    call = partial(_entry(compiled.fndesc, compiled.library), b"".join(_words(arguments)))
     call.arguments = arguments  # type: ignore[attr-defined]
     return call
 
@@ -35,27 +38,49 @@ def _words(value: Any) -> Iterator[bytes]:
 
 
 @cache
-@global_compiler_lock
-def _entry(described: Any, library: Any, context: Any) -> Callable[[bytes], None]:
+def _entry(described: Any, library: Any) -> Callable[[bytes], None]:
     """Compiles a function that reads the arguments from consecutive words, and passes them on."""
-    convention, name = context.call_conv, f"from_words.{described.mangled_name}"
-    kind = convention.get_function_type(described.restype, described.argtypes)
-    own = context.codegen().create_library(name)
-    module = own.create_ir_module(name)
-    entry = ir.Function(module, ir.FunctionType(ir.VoidType(), [_WORD.as_pointer()]), name)
+    kind = _CONTEXT.call_conv.get_function_type(described.restype, described.argtypes)
+    module = ir.Module()
+    entry = ir.Function(
+        module, ir.FunctionType(ir.VoidType(), [_WORD.as_pointer()]), f"entry_{next(_NUMBERS)}"
+    )
     builder = ir.IRBuilder(entry.append_basic_block())
-    places = (builder.gep(entry.args[0], [_WORD(n)]) for n in range(len(kind.args)))
+    result, error = (builder.alloca(pointer.pointee) for pointer in kind.args[:2])
     flat = [
-        builder.load(builder.bitcast(at, own.as_pointer()))
-        for own, at in zip(kind.args[2:], places, strict=False)
+        builder.load(builder.bitcast(builder.gep(entry.args[0], [_WORD(n)]), own.as_pointer()))
+        for n, own in enumerate(kind.args[2:])
     ]
-    arguments = context.get_arg_packer(described.argtypes).from_arguments(builder, flat)
     kernel = builder.inttoptr(
         _WORD(library.get_pointer_to_function(described.llvm_func_name)), kind.as_pointer()
     )
-    status, _ = convention.call_function(builder, kernel, described.restype, described.argtypes, arguments)
-    with builder.if_then(status.is_error, likely=False):
-        convention.raise_error(builder, context.get_python_api(builder), status)
+    status = builder.call(kernel, [result, error, *flat])
+    check = ir.FunctionType(ir.VoidType(), [status.type, error.type.pointee])
+    builder.call(builder.inttoptr(_WORD(_checker(check)), check.as_pointer()), [status, builder.load(error)])
     builder.ret_void()
-    own.add_ir_module(module)
-    return _ENTRY(own.get_pointer_to_function(name))
+    _engine().add_module(llvm.parse_assembly(str(module)))
+    _engine().finalize_object()
+    return _ENTRY(_engine().get_function_address(entry.name))
+
+
+@cache
+def _engine() -> Any:
+    """Numba's would take ten times as long, to optimise code that only passes numbers on."""
+    machine = llvm.Target.from_default_triple().create_target_machine(opt=0, jit=True)
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+
+
+@cache
+@global_compiler_lock
+def _checker(kind: ir.FunctionType) -> int:
+    """The address of a function that sets Python's exception, if a kernel's status tells of one."""
+    library = _CONTEXT.codegen().create_library("check")
+    module = library.create_ir_module("check")
+    function = ir.Function(module, kind, "crax_check_status")
+    builder = ir.IRBuilder(function.append_basic_block())
+    status = _CONTEXT.call_conv._get_return_status(builder, *function.args)
+    with builder.if_then(status.is_error, likely=False):
+        _CONTEXT.call_conv.raise_error(builder, _CONTEXT.get_python_api(builder), status)
+    builder.ret_void()
+    library.add_ir_module(module)
+    return library.get_pointer_to_function(function.name)

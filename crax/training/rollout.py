@@ -18,6 +18,7 @@ from crax.population.tensors import Nested, map_tensors, register
 from crax.representations.base import Features, Memory, Representation
 
 Head = Callable[..., Tensor]  # each encoder's φ(h) → logits or values
+PLAIN_WINDOWS = 16  # before acting is recorded, as many an evaluation has no more
 
 
 class Rollout(nn.Module):
@@ -79,7 +80,7 @@ class Rollout(nn.Module):
         self._parts = tuple(zip(self.encoders, self.traces, self.before, self.stepped, strict=True))
         self._action = self.distribution.blank(population)
         self._steps = [_at((token, first, self.stepped, after), t) for t in range(length)]
-        self._act_quickly = CallReplay(lambda: self._act(actor), population.device)
+        self._act_quickly = CallReplay(lambda: self._act(actor), population.device, PLAIN_WINDOWS)
         self._own_code = Checked(self._loop_code)
         self._times = torch.arange(length, device=first.device)[:, None]
         self._rows = torch.arange(after.reward.numel(), device=first.device).view_as(after.reward)

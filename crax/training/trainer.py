@@ -16,8 +16,10 @@ from crax.training.novelty import Novelty
 from crax.training.optimizers import Adam
 from crax.training.replay import Replay
 from crax.training.rollout import Rollout
+from crax.training.time_outs import TimeOuts
 
 MakeOptimizer = Callable[[list[nn.Parameter]], Adam]
+SHORT_RUN = 64  # updates, which take less time than it does to record one
 
 
 class Trainer(nn.Module):
@@ -42,10 +44,12 @@ class Trainer(nn.Module):
             [rl_optimizer(rl), aux_optimizer(aux)] if aux else [rl_optimizer(rl)]
         )
         self.novelty = Novelty(learner.population, learner.spec) if learner.bonus_weight else None
+        self.time_outs = TimeOuts(learner.population) if learner.reheating else None
         self.batch = rollout.window.reward[0].numel()
         self.total_updates = -(-steps // self.batch)
         self.updates = nn.Buffer(torch.zeros_like(rollout.stream))  # [seeds], all alike
-        self._update_quickly = CallReplay(self._update, self.updates.device)
+        wait = 1 if self.total_updates > SHORT_RUN else SHORT_RUN
+        self._update_quickly = CallReplay(self._update, self.updates.device, wait)
 
     @property
     def extendable(self) -> bool:
@@ -62,10 +66,11 @@ class Trainer(nn.Module):
         progress = self.updates[0].double() / self.total_updates
         window = self.rollout.collect()
         with_memory = window._replace(memory=self.rollout.before[-1])
-        with_novelty = window._replace(novelty=self.novelty(window)) if self.novelty else window
-        for n, objective in enumerate(
-            self.learner.objectives(with_novelty, self.rollout.next_values, progress)
-        ):
+        explored = window._replace(
+            novelty=self.novelty(window) if self.novelty else (),
+            time_outs=self.time_outs(window) if self.time_outs else (),
+        )
+        for n, objective in enumerate(self.learner.objectives(explored, self.rollout.next_values, progress)):
             features = self.rollout.features(weights_changed=n > 0)
             rl_loss, rl_logs = objective(self.topology.for_rl(features))
             aux_loss, aux_logs = self.topology.aux_loss(features[-1], with_memory)

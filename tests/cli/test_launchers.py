@@ -26,7 +26,8 @@ from studies import (
 )
 
 from crax.cli.train import main
-from crax.execution.runner import usable_cores
+from crax.execution import pool
+from crax.execution.runner import run_single, usable_cores
 from crax.storage.store import find_runs
 
 JOBLIB = ["-m", *STUDY, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "seeds_per_job=2"]
@@ -265,3 +266,14 @@ def test_slurm_jobs_resume_after_preemption_and_after_their_time_limit():
     assert groups() == [[0, 1]] * 3 + [[2, 3]] * 3
     assert all(progress_of(seed) == list(range(UPDATES)) for seed in range(4))
     assert_uninterrupted(range(4))
+
+
+def test_a_sweep_of_built_in_parts_keeps_its_workers(monkeypatch):
+    started, start = [], pool._Process
+    monkeypatch.setattr(pool, "_Process", lambda log: started.append(start(log)) or started[-1])
+    keys = "steps=300", "env.size=1", "representation=reactive", "workers=1", "output_dir=study", *QUIET
+    with pool.reusing_workers():
+        outcomes = [run_single(job(*keys, f"representation.memory={n}")) for n in (1, 2)]
+        assert [own.errors for own in outcomes] == [[], []] and [own.poll() for own in started] == [None]
+    assert [own.returncode for own in started] == [0]
+    assert not any(own.job.pending() for own in outcomes)

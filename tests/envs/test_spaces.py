@@ -294,13 +294,13 @@ def test_what_cannot_work_says_what_to_do():
 def test_replayed_calls_act_as_the_plain_loop_does(keys):
     replayed, plain = (trainer(*strict(**keys), "critic=history_state").rollout for _ in range(2))
     plain._act_quickly = plain._act_quickly.function
-    for _ in range(3):
+    for _ in range(19):
         torch.testing.assert_close(replayed.collect(), plain.collect(), rtol=0, atol=0)
     assert "actions" in keys or len(replayed._act_quickly.calls) > 7
 
 
 def test_lanes_in_other_processes_give_the_same_training():
-    keys = *strict(mask="method", actions="parts"), "critic=history_state"
+    keys = *strict(mask="method", actions="parts"), "critic=history_state", f"env.id={__name__}:Strict-v0"
     shared, alone = trainer(*keys, "env_workers=2"), trainer(*keys)
     for _ in range(3):
         torch.testing.assert_close(shared.update(), alone.update(), rtol=0, atol=0)

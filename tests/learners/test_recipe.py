@@ -17,9 +17,10 @@ from crax.learners.scales import TypicalGain, TypicalReward
 from crax.ops.sparse import Sparse
 from crax.population import Population
 from crax.representations.gru import GRU
-from crax.schedules import Cooling, TimeOuts
+from crax.schedules import Cooling
 from crax.training.novelty import Novelty
 from crax.training.optimizers import Adam
+from crax.training.time_outs import TimeOuts
 
 ONE = Population([0], 1)
 ARMS = """discount: {} values: reward states: 1 actions: good bad odd observations: 1
@@ -41,6 +42,7 @@ def test_novelty_by_hand(backend):
     def take(actions, seen, reals, rewards, done):
         index = torch.stack([lane(*actions), 3 + lane(*seen), 8 + 0 * lane(*seen)], dim=-1)
         value = torch.stack([*[torch.ones(1, len(seen), 1)] * 2, lane(*reals)], dim=-1)
+        novelty.mean.zero_()  # so that nothing is scaled down
         return novelty(
             Window(None, None, Sparse(index, value), lane(*rewards), None, lane(*done).bool())
         ).flatten()
@@ -78,11 +80,13 @@ def test_time_outs_by_hand():
 
 def test_an_agent_that_has_cooled_and_stops_being_paid_is_heated_again():
     def heats(*overrides):
-        learner = trainer(*SMALL, *overrides, seeds=[0]).learner
+        built = trainer(*SMALL, *overrides, seeds=[0])
+        learner = built.learner
         learner.cooling.clock += 9 * learner.cooling.steps
-        no = torch.zeros(1, 7, 3, dtype=torch.bool)
-        for reward in (1.0, *[0.0] * 300):
-            learner.set_heat(Window(None, None, None, reward + no, no, ~no), None)
+        if built.time_outs:  # it was paid once, and has timed out ever since
+            built.time_outs.ever_paid.fill_(True)
+            built.time_outs.counts[:, 1:] = 1e6
+        built.update()
         return learner.heat.item(), learner.bonus_share.item()
 
     assert heats() == pytest.approx((0.8, 0.3), rel=0.002)

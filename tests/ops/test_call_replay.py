@@ -57,21 +57,31 @@ def test_an_update_reads_no_value_back_and_sends_none_from_the_host(keys):
     assert recorder.refusal is None
 
 
-def test_the_recorder_refuses_a_value_from_the_host():
+@pytest.mark.parametrize(
+    "send", [lambda x: x.copy_(torch.ones(3)), lambda x: x.index_select(0, torch.arange(2))]
+)
+def test_the_recorder_refuses_a_value_from_the_host(send):
     x = torch.zeros(3, device="meta")
     with Recorder(x.device) as recorder:
-        x.copy_(torch.ones(3))
+        send(x)
     assert "another device" in recorder.refusal
+
+
+class Tally:
+    seen = SEEN
 
 
 class Part(nn.Module):
     def __init__(self):
         super().__init__()
         self.x, self.gain, self.count, self.log = nn.Buffer(torch.ones(3)), 2.0, 0, []
+        self.layer = nn.LeakyReLU(0.5)
         self.generator, self.numbers = np.random.default_rng(0), itertools.count()
 
     def pure(self):
-        self.x.mul_(self.gain).add_(torch.tensor([1.0, 2, 3]).mul_(2) + torch.rand(3)).clamp_(max=1e3)
+        self.x.mul_(self.gain).add_(torch.tensor([1.0, 2, 3]).mul_(2) + torch.rand(3)).add_(
+            self.layer(-self.x)
+        ).clamp_(max=1e3)
 
     def counts(self):
         self.count += 1
@@ -84,6 +94,9 @@ class Part(nn.Module):
     def appends_to_a_global(self):
         SEEN.append(1)
         self.x.add_(len(SEEN))
+
+    def appends_to_a_class(self):
+        Tally.seen.append(1)
 
     def iterates(self):
         for number in self.numbers:
@@ -134,6 +147,8 @@ def test_only_python_that_cannot_matter_is_left_out(name, capsys):
     "change",
     [
         lambda part: setattr(part, "gain", -1.0),
+        lambda part: setattr(part.layer, "negative_slope", 0.1),
+        lambda part: part.layer.register_forward_hook(lambda _, __, out: 3 * out),
         lambda part: setattr(part, "x", part.x.clone()),
         lambda part: setattr(part.x, "data", -part.x),
     ],

@@ -34,7 +34,10 @@ from crax.training.rollout import Rollout
 
 TINY = [*SMALL, "env=shopping", "env.horizon=5", "optimizer.eps=1e-3"]
 WINDOW = 7
-pytestmark = pytest.mark.filterwarnings("ignore:.*the torch code was changed")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:.*the torch code was changed"),
+    pytest.mark.usefixtures("eager_replay"),
+]
 
 
 def test_the_list_of_checked_code_is_up_to_date():
@@ -162,7 +165,8 @@ def test_subclasses_hooks_and_patched_objects_run_in_every_window():
 def test_a_replay_follows_replaced_settings_and_weights():
     built = trainer(*TINY)
     rollout, bias = built.rollout, built.learner.actor.output_bias
-    rollout.collect()
+    rollout.collect(), rollout.collect()
+    assert rollout._act_quickly.calls
     rollout.env.horizon = 1
     rollout.env.age.zero_()
     assert rollout.collect().done.all()
@@ -314,7 +318,7 @@ def test_every_kernel_refuses_what_its_definition_refuses(subtests):
 
 def test_a_replay_refuses_an_index_just_out_of_range():
     rollout = trainer(*TINY).rollout
-    rollout.collect()
+    rollout.collect(), rollout.collect()
     rollout._closing[0].index[1, 2, 0] = rollout.env.spec.token_width
     with pytest.raises(IndexError, match="out of range"):
         rollout.collect()

@@ -1,5 +1,6 @@
 """Repeats a function's operations on fixed memory, without its Python, its autograd or its allocations."""
 
+import warnings
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -16,16 +17,16 @@ Result = TypeVar("Result")
 class CallReplay(Generic[Result]):
     """Wraps a function whose state is all in tensors that it changes in place.
 
-    Its second call is watched. If nothing but tensors went into it and came out of it, later calls repeat
+    The call after the first `wait` is watched. If nothing but tensors went into it and came out of it, later calls repeat
     its operations, until something that its code reads is replaced. They give the same bits, and return
     the same tensors each time. On a GPU they are a CUDA graph.
     """
 
-    def __init__(self, function: Callable[[], Result], device: torch.device) -> None:
+    def __init__(self, function: Callable[[], Result], device: torch.device, wait: int = 1) -> None:
         self.function, self.device = function, device
         self.calls: list[Callable[[], object]] = []
         self.refusal: str | None = None  # why the last call that was watched cannot be repeated
-        self._wait = self._patience = 1  # watching is slow, so it is tried less and less often
+        self._wait, self._patience = wait, 1  # watching is slow, so it is tried less and less often
 
     def __call__(self) -> Result:
         if not checked.ENABLED or RECORDER.get():
@@ -51,13 +52,22 @@ class CallReplay(Generic[Result]):
         return result
 
     def _capture(self) -> None:
-        graph = torch.cuda.CUDAGraph()
-        with torch.enable_grad(), torch.cuda.graph(graph):
-            RECORDER.set(Recorder(self.device))  # an inner replay must not capture a graph of its own
-            try:
+        """Nothing runs while a graph is captured, so a failure leaves the state as it was."""
+        graph, token = torch.cuda.CUDAGraph(), RECORDER.set(Recorder(self.device))  # no graph within a graph
+        try:
+            with torch.enable_grad(), torch.cuda.graph(graph):
                 self._result = self.function()
-            finally:
-                RECORDER.set(None)
+            self.calls = [graph.replay]
+        except RuntimeError as error:
+            warnings.warn(
+                f"training without a CUDA graph, which could not be captured: {error}", stacklevel=1
+            )
+            self.calls = [self._plainly]
+        finally:
+            RECORDER.reset(token)
         self.python.renew()
-        self.calls = [graph.replay]
-        graph.replay()
+        self.calls[0]()
+
+    @torch.enable_grad()
+    def _plainly(self) -> None:
+        self._result = self.function()

@@ -61,6 +61,8 @@ class Recorder(TorchDispatchMode):
         with _unwatched():
             if operator is _aten.lift_fresh.default:  # of `torch.tensor`, whose result may be written to
                 operator = _aten.clone.default
+                if not arguments[0].is_cpu:
+                    self.refusal = "it sends numbers from the host to another device"
             keys = keys or {}
             result = operator(*arguments, **keys)
             if operator.is_view or operator.overloadpacket in _NO_WORK:
