@@ -6,6 +6,8 @@ TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
 
 SEEDS ?= 40
+# The planners' tasks need .pomdp files that belong to others.
+SUITES ?= pobax long_memory popgym $(if $(POMDP_FILES),planners)
 
 .PHONY: quickstart ladder figures ablations alternatives benchmarks tune tune-alternatives redraw bench test
 
@@ -45,8 +47,8 @@ ablations alternatives: .venv/.installed
 	$(BIN)/crax-env rock_sample --solve
 	$(BIN)/crax-report multirun_outputs/$@
 
-benchmarks: .venv/.installed
-	for suite in pobax long_memory; do \
+benchmarks: .venv/.installed-benchmarks
+	for suite in $(SUITES); do \
 		$(BIN)/crax +experiment=$$suite && $(BIN)/crax-report multirun_outputs/$$suite || exit 1; \
 	done
 

@@ -56,8 +56,8 @@ optimizer       adam, adamw or rmsprop (optimizer.lr, optimizer.aux_lr)
 +alternative    GRU-CRAux with one part swapped, and learning rates tuned for that:
                 lstm, lru, attention, direct, latent or ppo
 +experiment     a whole study: quickstart, ladder, paper, ablations, alternatives or bench,
-                or a benchmark: pobax or long_memory
-+task           a task of the pobax benchmark with its number of steps, such as pobax_rock_sample_15
+                or a benchmark: pobax, popgym, planners or long_memory
++task           a task of a benchmark with its number of steps, such as pobax_rock_sample_15
 +rung           a problem of the ladder, such as heaven_hell_8 or shopping_10
 +ablation       a condition of the ablations: aux_only, twin, wide, replay or no_keep_bias
 +cluster        slurm, to send a sweep's jobs there

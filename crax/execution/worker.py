@@ -82,6 +82,8 @@ class Worker:
         least, *later = sorted(set(updates.values()))
         seeds = [seed for seed in seeds if updates[seed] == least]
         cohort = Cohort(self.job, seeds, self.device, [checkpoints[seed] for seed in seeds if least])
+        if self.job.is_built_in:  # no other code runs in this process
+            cohort.trainer.seal()
         return cohort, min(later, default=None)
 
     def _checkpoint(self, seed: int) -> Arrays:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from crax.envs.window import Window
-from crax.errors import require
 from crax.metrics.logs import Logs
 from crax.metrics.names import EPISODE_METRICS, EPISODES
 from crax.ops.kernel import Kernel, helper
@@ -33,10 +32,12 @@ class Curves:
         """Counts a window that began after `before` steps."""
         if not self.names:
             self.names, self.losses = list(logs), np.zeros((len(self.losses), POINTS, len(logs) + 1))
-        require(list(logs) == self.names, "the method must log the same names, in order, at every update")
+        values = logs.table.cpu().numpy()
+        if list(logs) != self.names:  # as in a run that other code began
+            values = values.take([logs.names.index(name) for name in self.names], axis=1)
         sums = self.ongoing, self.episodes, self.overshoot
         _tally(window.reward.cpu(), window.done.cpu(), self.discount, before, self.steps, *sums)
-        _tally_losses(logs.table.cpu().numpy(), before, self.steps, self.losses, self.diverged)
+        _tally_losses(values, before, self.steps, self.losses, self.diverged)
 
     def curve(self, n: int, done: int) -> dict[str, list[Any]]:
         """The n-th seed's points up to `done` steps, or up to where it diverged."""

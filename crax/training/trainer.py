@@ -57,6 +57,10 @@ class Trainer(nn.Module):
         vouched = all(vars(type(part)).get("ignores_progress") for part in (self.learner, *self.optimizers))
         return vouched and not any(part.spans_run for part in self.modules() if isinstance(part, Schedule))
 
+    def seal(self) -> None:
+        """Promises that no code, setting or weight of this trainer will be replaced."""
+        self._update_quickly.sealed = True
+
     def update(self) -> tuple[Window, Logs]:
         """Acts for a window and learns from it. Returns the window, and the losses to log."""
         window, logs = self._update_quickly()

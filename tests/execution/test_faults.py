@@ -134,7 +134,7 @@ def test_a_killed_worker_and_a_full_disk_each_fail_only_their_own_seeds():
 
 
 def test_a_worker_that_hangs_is_killed(monkeypatch, capsys):
-    def start_frozen(log, start=pool._start):
+    def start_frozen(log, start=pool._Process):
         workers.append(start(log))
         workers[0].send_signal(signal.SIGSTOP)
         signal.raise_signal(signal.SIGTERM)
@@ -142,7 +142,7 @@ def test_a_worker_that_hangs_is_killed(monkeypatch, capsys):
 
     workers = []
     monkeypatch.setattr(pool, "GRACE_SECONDS", 0.1)
-    monkeypatch.setattr(pool, "_start", start_frozen)
+    monkeypatch.setattr(pool, "_Process", start_frozen)
     announce(study := job(*STUDY))
     with pytest.raises(Interrupted):
         run_job(study)

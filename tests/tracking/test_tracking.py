@@ -446,7 +446,7 @@ def test_online_runs_resume_send_no_point_twice_and_write_no_key(server, tmp_pat
     assert not show(job)
     assert list(server.steps().values()) == [WHOLE, WHOLE]
     assert server.sent == 20
-    assert [code for _, code in sorted(server.exit_codes.items())] == [0, 1]
+    assert server.exit_codes == {job.run(seed).read()["id"]: seed for seed in (0, 1)}  # 1 failed
     assert list(job_status([job])) == [f"W&B: 2 runs are at {server.url}/team/crax"]
     show(store(make_job([2])), mode="offline")
     written = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]

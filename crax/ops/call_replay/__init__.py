@@ -17,21 +17,22 @@ Result = TypeVar("Result")
 class CallReplay(Generic[Result]):
     """Wraps a function whose state is all in tensors that it changes in place.
 
-    The call after the first `wait` is watched. If nothing but tensors went into it and came out of it, later calls repeat
-    its operations, until something that its code reads is replaced. They give the same bits, and return
-    the same tensors each time. On a GPU they are a CUDA graph.
+    The call after the first `wait` is watched. If nothing but tensors went into it and came out of it, later
+    calls repeat its operations, until something that its code reads is replaced. They give the same bits,
+    and return the same tensors each time. On a GPU they are a CUDA graph.
     """
 
     def __init__(self, function: Callable[[], Result], device: torch.device, wait: int = 1) -> None:
         self.function, self.device = function, device
         self.calls: list[Callable[[], object]] = []
+        self.sealed = False  # set by an owner who knows that nothing will be replaced, to spare the check
         self.refusal: str | None = None  # why the last call that was watched cannot be repeated
         self._wait, self._patience = wait, 1  # watching is slow, so it is tried less and less often
 
     def __call__(self) -> Result:
         if not checked.ENABLED or RECORDER.get():
             return self.function()
-        if self.calls and self.python.is_current():
+        if self.calls and (self.sealed or self.python.is_current()):
             self._patience = 1
             with torch.no_grad():
                 for call in self.calls:

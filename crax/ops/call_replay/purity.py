@@ -49,7 +49,7 @@ def is_pure(code: CodeType, module: Namespace, owners: Iterable[Namespace]) -> b
 
 
 def is_inert(value: Any) -> bool:
-    """Whether it can neither change unseen nor reach outside, but through Python that is judged as it runs."""
+    """Whether it can neither change unseen nor reach outside, but through code that is judged apart."""
     if isinstance(value, tuple):
         return all(map(is_inert, value))
     if isinstance(value, ModuleType):
