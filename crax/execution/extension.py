@@ -7,18 +7,18 @@ import numpy as np
 from crax.measures.series import measured_steps
 from crax.metrics.curves import point_steps
 from crax.storage.job import Job
+from crax.storage.other_code import samples
 from crax.storage.store import Arrays, Damaged, Run, load_arrays
 
 
 def shorter_runs(job: Job) -> list[tuple[int, str]]:
     """The steps and folders of the study's runs that differ from the job's only in those, longest first."""
     batch, found = job.config["lanes"] * job.config["window"], []
-    for folder in job.folder.parent.glob(f"{job.name.rpartition('_')[0]}_*"):
-        if run := next(filter(Run.status, map(Run, folder.glob("seed_*.json"))), None):
-            settings = run.read()["settings"]
-            has_more = -(-settings["steps"] // batch) * batch < job.config["steps"]
-            if has_more and settings | {"steps": job.config["steps"]} == job.settings:
-                found.append((settings["steps"], folder.name))
+    for folder, record in samples(job):
+        settings = record["settings"]
+        has_more = -(-settings["steps"] // batch) * batch < job.config["steps"]
+        if has_more and settings | {"steps": job.config["steps"]} == job.settings:
+            found.append((settings["steps"], folder.name))
     return sorted(found, reverse=True)
 
 

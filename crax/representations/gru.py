@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from crax.envs.base import Spec
+from crax.errors import require
 from crax.networks import Size, input_weights, token_kind
 from crax.ops.checked import Checked, Entry
 from crax.ops.eligibility import Eligibility, advance, connect
@@ -13,6 +14,8 @@ from crax.ops.gru import GRUWeights, gru_step, gru_unroll
 from crax.ops.sparse import Sparse
 from crax.population import Population
 from crax.representations.base import Memory, Representation
+
+MAX_TRACE_BYTES = 2e9
 
 
 class GRU(Representation):
@@ -48,7 +51,14 @@ class GRU(Representation):
         )
 
     def blank_trace(self) -> Memory:
-        zeros = partial(self.population.zeros, self.population.lanes, self.input.shape[1])
+        lanes, inputs = self.population.lanes, self.input.shape[1]
+        size = 4 * lanes * inputs * 2 * self.size.width
+        require(
+            size <= MAX_TRACE_BYTES,
+            f"eligibility traces would take {size / 1e9:.1f} GB a seed. "
+            "Lower lanes, or set learner.eligibility_traces=false",
+        )
+        zeros = partial(self.population.zeros, lanes, inputs)
         return Eligibility(zeros(2 * self.size.width), zeros(dtype=torch.bool))
 
     def connect(self, memory: Memory, trace: Memory) -> Memory:

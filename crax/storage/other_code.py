@@ -27,7 +27,7 @@ def accepting(job: Job, names: Sequence[str]) -> Job:
 
 def other_code(job: Job) -> Iterator[str]:
     """A sentence on each set of runs under the job's labels that it does not use."""
-    for folder, record in _alike(job, f"{job.name.rpartition('_')[0]}_*"):
+    for folder, record in _alike(job):
         if folder != job.folder:
             now, then = job.modules["training"], record["modules"]["training"]
             edited = [name for name in now if then.get(name, now[name]) != now[name]]
@@ -40,12 +40,18 @@ def other_code(job: Job) -> Iterator[str]:
             )
 
 
-def _alike(job: Job, pattern: str) -> Iterator[tuple[Path, Record]]:
-    """A record from each folder whose runs have the job's settings, and its model if it has one."""
+def _alike(job: Job, pattern: str = "") -> Iterator[tuple[Path, Record]]:
+    """Of `samples`, those that have the job's settings, and its model if it has one."""
     model = job.settings["env"].get("model")
-    for folder in sorted((job.output / "runs").glob(pattern)):
+    for folder, record in samples(job, pattern):
+        settings = record["settings"]
+        same_model = settings["env"].get("model", model) == model
+        if same_model and without_digests(settings) == without_digests(job.settings):
+            yield folder, record
+
+
+def samples(job: Job, pattern: str = "") -> Iterator[tuple[Path, Record]]:
+    """A record from each of the study's folders of runs: by default, from those with the job's labels."""
+    for folder in sorted((job.output / "runs").glob(pattern or f"{job.name.rpartition('_')[0]}_*")):
         if record := next(filter(None, (Run(path).stored() for path in folder.glob("seed_*.json"))), None):
-            settings = record["settings"]
-            same_model = settings["env"].get("model", model) == model
-            if same_model and without_digests(settings) == without_digests(job.settings):
-                yield folder, record
+            yield folder, record

@@ -1,6 +1,8 @@
 """A replayed update gives the bits of a plain one, and no Python that matters is ever left out."""
 
+import cProfile
 import itertools
+import pstats
 import random
 from functools import partial
 
@@ -8,10 +10,12 @@ import numpy as np
 import pytest
 import torch
 from checked_code import REPLAYED
-from helpers import METHODS, REPLAY, SMALL, trainer
+from helpers import METHODS, REPLAY, SMALL, job, trainer
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
+import crax
+from crax.config.build import build
 from crax.ops.call_replay import CallReplay
 from crax.ops.call_replay.operators import as_steps
 from crax.ops.call_replay.recorder import Recorder
@@ -166,6 +170,41 @@ def test_a_replay_follows_what_is_replaced(change):
 
     replay, ours = run(partial(CallReplay, device=CPU))
     assert replay.calls and ours == run(lambda function: function)[1]
+
+
+def test_a_profiler_is_left_in_place():
+    replay = CallReplay(Part().pure, CPU)
+    with cProfile.Profile() as profile:
+        for _ in range(4):
+            replay()
+    assert pstats.Stats(profile).get_stats_profile().func_profiles["pure"].ncalls == "4"
+
+
+class Own(crax.Encoder):
+    """With layers of torch's that keep statistics, draw noise, and return several tensors."""
+
+    def __init__(self, spec):
+        super().__init__(6)
+        self.cell, self.norm, self.drop = nn.GRUCell(spec.token_width, 6), nn.BatchNorm1d(6), nn.Dropout(0.2)
+
+    def forward(self, token, state):
+        state = self.cell(token, state)
+        return self.drop(self.norm(state)).sort(-1).values, state
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+def test_a_users_encoder_is_replayed_to_the_bit():
+    def states(replay):
+        torch.manual_seed(0)
+        built = build(job(*SMALL).config | {"representation": {"_target_": Own}}, [0, 1])
+        if not replay:
+            built._update_quickly = built._update
+        for _ in range(4):
+            built.update()
+        assert not replay or built._update_quickly.calls, built._update_quickly.refusal
+        return built.state_dict()
+
+    torch.testing.assert_close(states(True), states(False), rtol=0, atol=0)
 
 
 def test_a_tensor_that_has_died_gives_its_memory_to_the_next():

@@ -1,9 +1,12 @@
 """A trace gives the input weights the gradient that a longer window would."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
 from crax.envs.base import Spec
+from crax.errors import CraxError
 from crax.ops.sparse import Sparse
 from crax.population import Population
 from crax.representations.gru import GRU
@@ -55,3 +58,9 @@ def test_the_gru_has_gradients_for_its_first_state_and_its_inputs(backend):
     ours = gru.unroll((h,), tokens, torch.zeros(1, 6, LANES, dtype=torch.bool))[0]
     theirs = true(tokens.dense(SPEC.token_width)[0], h)[0]
     torch.testing.assert_close(*(torch.autograd.grad(own, (h, values), slope) for own in (ours, theirs)))
+
+
+def test_a_trace_that_would_not_fit_is_refused():
+    gru = GRU(Population([0], 4096), replace(SPEC, categories=(2000,)), 64, keep_bias=0)
+    with pytest.raises(CraxError, match=r"4\.2 GB a seed"):
+        gru.blank_trace()

@@ -1,5 +1,6 @@
 """Repeats a function's operations on fixed memory, without its Python, its autograd or its allocations."""
 
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Generic, TypeVar
@@ -39,7 +40,8 @@ class CallReplay(Generic[Result]):
                     call()
             return self._result
         self.calls, self._wait = [], self._wait - 1
-        return self.function() if self._wait >= 0 else self._record()
+        # Watching takes the place of any profiler.
+        return self.function() if self._wait >= 0 or sys.getprofile() else self._record()
 
     def _record(self) -> Result:
         self._wait = self._patience = 2 * self._patience

@@ -13,6 +13,11 @@ _CONSTANTS = ("zeros", "ones", "full", "scalar_tensor", "zero")
 _COPIES = ("copy", "fill", "clone", "_to_copy")
 
 
+def makes_tensors(operator: Any) -> bool:
+    """Whether its results are new, and not some of its arguments."""
+    return any(result.alias_info is None for result in operator._schema.returns)
+
+
 def as_steps(operator: Any, arguments: tuple[Any, ...], keys: dict[str, Any], result: Any) -> list[Step]:
     """Elementwise steps that compute `result` again, which holds its right value now. Or none."""
     name = operator.overloadpacket.__name__.removesuffix("_")
@@ -43,7 +48,7 @@ def as_steps(operator: Any, arguments: tuple[Any, ...], keys: dict[str, Any], re
     is_comparison = name in ("gt", "ge", "eq", "ne")
     kind = (
         result.dtype
-        if name == "div" and not operator._schema.is_mutable
+        if name == "div" and makes_tensors(operator)
         else torch.result_type(arguments[0], arguments[-1])
     )
     return [_step(Op[name], kind, result, *arguments)] if is_comparison or kind == result.dtype else []
@@ -75,7 +80,7 @@ def as_call(
     operator: Any, arguments: tuple[Any, ...], keys: dict[str, Any], result: Any, steps: list[Step]
 ) -> Callable[[], object]:
     """A call of torch that writes to `result`, given its `as_steps`."""
-    if operator._schema.is_mutable or result is None:
+    if not makes_tensors(operator):
         return partial(operator._op, *arguments, **keys)
     if len(steps) == 1 and steps[0].op == Op.copy:
         return partial(result.copy_, *steps[0].inputs)

@@ -1,7 +1,7 @@
 """The Python that a call runs: whether it may be left out, and until when."""
 
 import sys
-from collections.abc import Iterator, Sized
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
@@ -21,17 +21,18 @@ _CODE = attrgetter("__code__")
 class Python:
     def __init__(self) -> None:
         self._codes: dict[CodeType, Namespace] = {}  # with their globals
-        self._owners: dict[int, Any] = {}  # every `self`
+        self._owners: dict[int, Any] = {}  # every `self`, and its parts
+        self._selves: dict[CodeType, dict[int, Any]] = {}
         self._closed_over: set[CodeType] = set()  # those whose closure holds something that is not inert
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        before = sys.getprofile()
         sys.setprofile(self._note)
         try:
             yield
         finally:
-            sys.setprofile(before)
+            sys.setprofile(None)
+        self._owners = {n: owner for own in self._selves.values() for n, owner in own.items()}
         modules = [owner for owner in self._owners.values() if isinstance(owner, nn.Module)]
         self._owners |= {id(part): part for module in modules for part in module.modules()}
         self.renew()
@@ -42,12 +43,7 @@ class Python:
         return next((f"{code.co_qualname} may do more than tensor operations" for code in doubtful), None)
 
     def doubtful(self) -> list[CodeType]:
-        spaces = self._namespaces().values()
-        return [
-            code
-            for code, module in self._codes.items()
-            if code in self._closed_over or not is_pure(code, module, spaces)
-        ]
+        return [code for code in self._codes if code in self._closed_over or not self._is_pure(code)]
 
     def is_current(self) -> bool:
         """Whether every name that the code reads still means what it did, and every weight is in place."""
@@ -69,7 +65,7 @@ class Python:
             if isinstance(owner, nn.Module) and type(owner).__module__.startswith("torch."):
                 attributes |= {name for name in vars(owner) if name[0] != "_"}
                 attributes |= {*owner._parameters, *owner._buffers, *owner._modules}
-        spaces = self._namespaces()
+        spaces = _namespaces(self._owners.values())
         names = {n: attributes.intersection(space) for n, space in spaces.items()}
         for code, module in self._codes.items():
             names.setdefault(id(module), set()).update(names_in(code)[0].intersection(module))
@@ -87,14 +83,13 @@ class Python:
         self._tensors = [value for value in self._values if isinstance(value, Tensor)]
         self._addresses = [*map(Tensor.data_ptr, self._tensors)]
 
-    def _namespaces(self) -> dict[int, Namespace]:
-        """Those of the owners and of their classes, each once."""
-        spaces: dict[int, Any] = {}
-        for owner in self._owners.values():
-            held = (owner._parameters, owner._buffers, owner._modules) if isinstance(owner, nn.Module) else ()
-            spaces |= {id(space): space for space in (getattr(owner, "__dict__", {}), *held)}
-            spaces |= {id(kind): vars(kind) for kind in type(owner).__mro__ if kind not in nn.Module.__mro__}
-        return spaces
+    def _is_pure(self, code: CodeType) -> bool:
+        """A module's method reads that module and its parts. Any other function may be given any module."""
+        own = [*self._selves.get(code, {}).values()]
+        modules = [owner for owner in own if isinstance(owner, nn.Module)]
+        parts = [part for module in modules for part in module.modules()]
+        others = [owner for owner in self._owners.values() if isinstance(owner, nn.Module)]
+        return is_pure(code, self._codes[code], _namespaces([*own, *(parts or others)]).values())
 
     def _note(self, frame: FrameType, event: str, _: Any) -> None:
         module = frame.f_globals
@@ -103,7 +98,17 @@ class Python:
         code, variables = frame.f_code, frame.f_locals
         self._codes[code] = module
         if "self" in variables:
-            self._owners[id(variables["self"])] = variables["self"]
+            self._selves.setdefault(code, {})[id(variables["self"])] = variables["self"]
         is_comprehension = code.co_name.startswith("<") and code.co_name != "<lambda>"
         if not (is_comprehension or all(is_inert(variables.get(name)) for name in code.co_freevars)):
             self._closed_over.add(code)
+
+
+def _namespaces(owners: Iterable[Any]) -> dict[int, Namespace]:
+    """Their own and their classes', each once."""
+    spaces: dict[int, Any] = {}
+    for owner in owners:
+        held = (owner._parameters, owner._buffers, owner._modules) if isinstance(owner, nn.Module) else ()
+        spaces |= {id(space): space for space in (getattr(owner, "__dict__", {}), *held)}
+        spaces |= {id(kind): vars(kind) for kind in type(owner).__mro__ if kind not in nn.Module.__mro__}
+    return spaces

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from crax.ops.call_replay import elementwise
-from crax.ops.call_replay.operators import as_call, as_steps
+from crax.ops.call_replay.operators import as_call, as_steps, makes_tensors
 from crax.ops.kernel import RECORDER, Kernel
 
 _aten = torch.ops.aten
@@ -70,7 +70,7 @@ class Recorder(TorchDispatchMode):
             self.refusal = self.refusal or self._refusal(operator, (*arguments, *keys.values(), result))
             if self.refusal or self.device.type != "cpu":
                 return result
-            if not operator._schema.is_mutable:
+            if makes_tensors(operator):
                 result = _each(self._pooled, result)
             if operator.overloadpacket not in _BLANK:
                 keys = dict(zip(keys, self._lasting([*keys.values()]), strict=True))
