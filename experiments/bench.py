@@ -289,7 +289,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=list(SECTIONS))
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--seconds", type=float, default=5, help="roughly, of each of crax's timings")
+    parser.add_argument("--seconds", type=float, default=10, help="roughly, of each of crax's timings")
     parser.add_argument("--repeats", type=int, default=1, help="turns for each contestant; medians are shown")
     given = parser.parse_args()
     bench = Bench(given.device, given.seconds, given.repeats)
