@@ -28,6 +28,14 @@ class Wide(nn.Parameter):
     """Weights that read a long token. Many of its entries seldom change, so their steps add up."""
 
 
+class ActorOutput(nn.Parameter):
+    """The actor's last layer. If it is as noisy as the rest, the barrier silences the units under it."""
+
+
+class CriticOutput(nn.Parameter):
+    """The critic's last layer. It starts at 0, and nothing under it learns from values until it has grown."""
+
+
 def token_kind(size: Size) -> type[nn.Parameter]:
     """Of an encoder's input weights."""
     return Lookup if is_sparse(size) else Wide if size.active > MOST_NARROW else nn.Parameter
@@ -48,12 +56,18 @@ class MLP(nn.Module):
     """One hidden ReLU layer. `sizes` lists the inputs: the dense ones, then at most one that is sparse."""
 
     def __init__(
-        self, population: Population, sizes: Sequence[Size], width: int, outputs: int, gain: float
+        self,
+        population: Population,
+        sizes: Sequence[Size],
+        width: int,
+        outputs: int,
+        gain: float,
+        output_kind: type[nn.Parameter] = nn.Parameter,
     ) -> None:
         super().__init__()
         self.hidden = input_weights(population, sizes, width, gain=2)
         self.hidden_bias = population.parameter(width)
-        self.output = population.parameter(outputs, width, std=gain / width**0.5)
+        self.output = output_kind(population.parameter(outputs, width, std=gain / width**0.5).data)
         self.output_bias = population.parameter(outputs)
         self.weights = MLPWeights(self.hidden, self.hidden_bias, self.output, self.output_bias)
 

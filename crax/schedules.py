@@ -46,13 +46,14 @@ class Cooling(Schedule):
     """The heat, which falls from 1 towards 0 as the policy makes up its mind, however long the run is.
 
     It is 1 / (1 + (T / steps)²). The clock T crawls while the policy is uniform, and so has found nothing to
-    prefer, and it races once the policy is sure. A weak signal may never make a hot policy sure, so the
-    clock's least speed grows with the run's age.
+    prefer, and it races once the policy is sure. What took long to find takes long to master, so an old
+    run's clock races less. A weak signal may never make a hot policy sure, so its least speed grows with age.
     """
 
     spans_run = False
-    SLOWEST, GAIN, FASTEST = 0.06, 14.0, 4.0  # of the clock, in steps for each step
-    PATIENCE = 20  # after so many times `steps`, the clock at least keeps pace with training
+    SLOWEST, GAIN, FASTEST = 0.1, 14.0, 4.0  # of the clock, in steps for each step
+    PRIME = 3  # after so many times `steps`, those speeds fall in inverse proportion to the age
+    PATIENCE = 40  # and after so many, the clock at least keeps pace with training
 
     def __init__(self, population: Population, steps: PerSeed) -> None:
         super().__init__()
@@ -67,8 +68,9 @@ class Cooling(Schedule):
         """Takes in so many steps of a policy, whose entropy [seeds] is 1 if it is uniform."""
         sureness = (1 - relative_entropy).clamp(min=0)
         speed = self.SLOWEST + self.GAIN * sureness * sureness.sqrt()
-        least = self.age.add_(steps) / (self.PATIENCE * self.steps)
-        self.clock.add_(steps * least.maximum(speed).clamp(max=self.FASTEST))
+        age = self.age.add_(steps) / self.steps
+        speed = speed.clamp(max=self.FASTEST) / (age / self.PRIME).clamp(min=1)
+        self.clock.add_(steps * speed.maximum(age / self.PATIENCE).clamp(max=self.FASTEST))
 
     def youth(self) -> Tensor:
         """Falls from 1 towards 0 with the run's age alone: [seeds]."""

@@ -10,6 +10,7 @@ learner:
   robust_scales: false
   max_discount: 1.0
   eligibility_traces: false
+  critic_clock: false
   gae_lambda: ${tuned.row[2]}
   value_weight: ${tuned.row[3]}
   entropy_weight: ${tuned.row[4]}
@@ -18,6 +19,8 @@ learner:
 optimizer:
   heat_exponent: 0.0
   max_step: null
+  actor_lr_factor: 1.0
+  critic_lr_factor: 1.0
   final_lr_fraction: 0.0
   lr: ${tuned.row[0]}
   aux_lr: ${tuned.row[1]}

@@ -10,7 +10,6 @@ from crax.envs.base import Environment, Spec
 from crax.envs.finite import FiniteEnvironment
 from crax.envs.pomdp import POMDP
 from crax.learners.base import ActorCritic
-from crax.learners.critic import Critic
 from crax.ops.checked import fast_paths
 from crax.population import Population
 from crax.representations.base import Representation
@@ -35,7 +34,12 @@ def _build(config: dict[str, Any], population: Population, problem: Any) -> Trai
     topology, learner = build_networks(config, population, env.spec)
     parts = topology.encoders, learner.actor, config["window"]
     rollout = Rollout(
-        population, env, *parts, with_state=learner.critic.reads_state, with_traces=learner.eligibility_traces
+        population,
+        env,
+        *parts,
+        with_state=learner.critic.reads_state,
+        with_traces=learner.eligibility_traces,
+        with_clock=learner.critic.reads_clock,
     )
 
     make_optimizer = factory(config["optimizer"], without=("aux_lr",))
@@ -69,10 +73,5 @@ def build_networks(
     if topology.task:
         topology.task.attach(topology.encoders[-1])
     sizes = [encoder.size for encoder in topology.encoders]
-    learner, make_critic = (
-        factory(config["learner"], population, spec)(sizes),
-        factory(config["critic"], population, spec),
-    )
-    if make_critic.func is not Critic:  # which every learner starts with
-        learner.critic = make_critic(sizes, config["learner"]["width"])
+    learner = factory(config["learner"], population, spec)(sizes, make_critic=factory(config["critic"]))
     return topology, learner

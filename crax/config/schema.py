@@ -201,6 +201,7 @@ class A2C(Component):
     bonus_weight: float = not_negative()
     cooling_steps: float | None = between(1, 10**12)
     eligibility_traces: bool = MISSING
+    critic_clock: bool = MISSING
     reheating: bool = MISSING
     robust_scales: bool = MISSING
     max_discount: float = between(0, 1)
@@ -219,6 +220,8 @@ class Optimizer(Component):
     aux_lr: float = positive()
     lookup_lr_factor: float = positive()
     wide_lr_factor: float = positive()
+    actor_lr_factor: float = positive()
+    critic_lr_factor: float = positive()
     final_lr_fraction: float = between(0, 1)
     heat_exponent: float = between(0, 10)
     max_step: float | None = between(1e-6, 1e6)

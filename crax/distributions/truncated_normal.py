@@ -10,16 +10,16 @@ from torch import Tensor
 
 from crax.distributions.base import Distribution, Spread
 from crax.envs.base import Spec
-from crax.ops.masks import LEAST_LOG_PROB
 from crax.ops.random import uniform
 from crax.ops.sparse import Sparse
 from crax.population import Population, per_seed_mean
 
 LEAST_LOG_STD, MOST_LOG_STD = -4.0, 1.0
-GRID = 16  # evenly spread actions that stand for all of them in the barrier
+GRID = 16  # evenly spread actions that stand for all of them in the barrier and the heat
+# The barrier lets go of actions about 4 std away. Further ones would pull far harder than any choice does.
+LEAST_LOG_DENSITY = -8.0
 _MIDDLE, _REACH = (MOST_LOG_STD + LEAST_LOG_STD) / 2, (MOST_LOG_STD - LEAST_LOG_STD) / 2
 _LOG_ROOT = math.log(2 * math.pi) / 2
-_LEAST_ENTROPY, _MOST_ENTROPY = LEAST_LOG_STD + _LOG_ROOT + 0.5 - math.log(2), math.log(2)
 
 
 class TruncatedNormal(Distribution):
@@ -55,9 +55,10 @@ class TruncatedNormal(Distribution):
     def spread(self, outputs: Tensor, entropy: Tensor) -> Spread:
         mean, log_std = (part[..., None] for part in self.parameters(outputs))
         grid = torch.linspace(1 / GRID - 1, 1 - 1 / GRID, GRID, device=outputs.device)
-        barrier = -per_seed_mean(_log_prob(grid, mean, log_std).clamp(min=LEAST_LOG_PROB).mean(-1).sum(-1))
-        share = (entropy / self.spec.n_actions - _LEAST_ENTROPY) / (_MOST_ENTROPY - _LEAST_ENTROPY)
-        return Spread(barrier, share, None)
+        barrier = -per_seed_mean(_log_prob(grid, mean, log_std).clamp(min=LEAST_LOG_DENSITY).mean(-1).sum(-1))
+        # As for one choice among the grid's cells, each of which is 2 / GRID wide.
+        share = (entropy / self.spec.n_actions - math.log(2 / GRID)) / math.log(GRID)
+        return Spread(barrier, share.clamp(min=0), None)
 
 
 def _bounds(mean: Tensor, log_std: Tensor) -> tuple[Tensor, Tensor]:

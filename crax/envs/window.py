@@ -22,8 +22,13 @@ class Window(NamedTuple):
     action_entries: Sparse | tuple[()] = ()  # the outcome's, where an action is more than one choice
     state: Sparse | tuple[()] = ()  # s_t, if the critic reads it. Nothing else may
     next_state: Sparse | tuple[()] = ()
+    clock: Sparse | tuple[()] = ()  # how long the episode has lasted before a_t, if the critic reads that
+    next_clock: Sparse | tuple[()] = ()
     novelty: Tensor | tuple[()] = ()  # of each outcome, if the learner pays a bonus for it
     time_outs: Tensor | tuple[()] = ()  # [seeds]: the share of recent episodes, if the learner reheats
+
+    def without_critic_inputs(self) -> "Window":
+        return self._replace(state=(), next_state=(), clock=(), next_clock=())
 
     @property
     def action(self) -> Tensor:

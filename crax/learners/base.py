@@ -15,7 +15,7 @@ from crax.learners.critic import Critic
 from crax.learners.losses import advantages
 from crax.learners.scales import TINY, RunningRMS, TypicalGain, TypicalReward
 from crax.metrics.logs import Losses
-from crax.networks import MLP, Size
+from crax.networks import MLP, ActorOutput, Size
 from crax.population import PerSeed, Population, per_seed_mean
 from crax.representations.base import Features
 from crax.schedules import Cooling, Geometric, Schedule
@@ -66,6 +66,8 @@ class ActorCritic(nn.Module):
         robust_scales: bool = True,
         max_discount: float = 0.99,
         eligibility_traces: bool = True,
+        critic_clock: bool = True,
+        make_critic: Callable[..., Critic] = Critic,
     ) -> None:
         """conf/learner/shared/actor_critic.yaml says what each setting means."""
         super().__init__()
@@ -87,8 +89,8 @@ class ActorCritic(nn.Module):
             entropy_weight, final_entropy_weight, entropy_decay_share, population.device
         )
         self.distribution = distribution_for(spec)
-        self.actor = MLP(population, sizes, width, self.distribution.n_outputs, gain=0.01)
-        self.critic = Critic(population, spec, sizes, width)
+        self.actor = MLP(population, sizes, width, self.distribution.n_outputs, 0.01, ActorOutput)
+        self.critic = make_critic(population, spec, sizes, width, critic_clock)
         self.largest_reward = nn.Buffer(population.zeros() + TINY)  # seen so far
         self.typical_reward = TypicalReward(population, normalisation_rate) if robust_scales else None
         self.typical_gain = TypicalGain(population, normalisation_rate) if robust_scales else None
@@ -105,7 +107,7 @@ class ActorCritic(nn.Module):
 
     def value(self, features: Sequence[Features], window: Window) -> Tensor:
         """[seeds, time, lanes]"""
-        return self.critic(*features, *filter(None, [window.state]))
+        return self.critic(*features, *filter(None, [window.clock, window.state]))
 
     def rescale(self, window: Window) -> None:
         """Takes in a window's rewards. Call it before the critic sees that window."""
@@ -161,9 +163,8 @@ class ActorCritic(nn.Module):
         gain = self.typical_gain(torch.zeros_like(weight)) / targets.spread if self.typical_gain else 1
         if first and self.cooling:
             self.cooling.observe(spread.relative_entropy, window.reward[0].numel())
-        return weight * gain * spread.barrier, self._diagnostics(
-            weight, spread, targets, window
-        ) if first else {}
+        logs = self._diagnostics(weight, spread, targets, window) if first else {}
+        return weight * gain * spread.barrier, logs
 
     def _diagnostics(self, weight: Tensor, spread: Spread, targets: Targets, window: Window) -> Losses:
         """What tells why a seed does not learn."""

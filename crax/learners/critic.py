@@ -1,12 +1,14 @@
 """A value function that learns on a normalised scale."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
 
 from crax.envs.base import Spec
-from crax.networks import MLP, Size
+from crax.networks import MLP, CriticOutput, Size
+from crax.ops.clock import BASE, DIGITS
 from crax.ops.sparse import Sparse
 from crax.population import Population
 from crax.representations.base import Features
@@ -22,14 +24,27 @@ class Critic(nn.Module):
 
     reads_state = False
 
-    def __init__(self, population: Population, spec: Spec, sizes: Sequence[Size], width: int) -> None:
+    def __init__(
+        self, population: Population, spec: Spec, sizes: Sequence[Size], width: int, reads_clock: bool = False
+    ) -> None:
         super().__init__()
-        self.network = MLP(population, sizes, width, 1, gain=0.0)
+        self.reads_clock = reads_clock
+        sizes = [*sizes, *[Size(BASE * DIGITS, DIGITS)] * reads_clock]
+        sizes += filter(None, [spec.state] * self.reads_state)
+        self.edges = tuple(accumulate((size.width for size in sizes), initial=0))
+        self.network = MLP(population, sizes, width, 1, gain=0.0, output_kind=CriticOutput)
         self.scale = nn.Buffer(population.zeros(1, 1) + 1)
 
-    def forward(self, *features: Features) -> Tensor:
-        """Each [seeds, time, lanes, n] → V(h): [seeds, time, lanes]"""
-        return self.scale * self.network(*features).squeeze(-1)
+    def forward(self, *inputs: Features) -> Tensor:
+        """Each encoder's φ(h), and any clock and state, as [seeds, time, lanes, n] → [seeds, time, lanes]."""
+        sparse = [own for own in inputs if isinstance(own, Sparse)]
+        if len(sparse) > 1:  # the network takes one
+            dense = inputs[: -len(sparse)]
+            start, *edges = self.edges[len(dense) : -1]
+            moved = (own.index + (edge - start) for own, edge in zip(sparse[1:], edges, strict=True))
+            values = [own.value for own in sparse]
+            inputs = *dense, Sparse(torch.cat([sparse[0].index, *moved], dim=-1), torch.cat(values, dim=-1))
+        return self.scale * self.network(*inputs).squeeze(-1)
 
     @torch.no_grad()
     def rescale(self, scale: Tensor) -> None:
@@ -45,16 +60,3 @@ class HistoryStateCritic(Critic):
     """V(h, s), which is unbiased for V(h) where V(s) is not (Baisero and Amato, 2022)."""
 
     reads_state = True
-
-    def __init__(self, population: Population, spec: Spec, sizes: Sequence[Size], width: int) -> None:
-        assert spec.state is not None
-        super().__init__(population, spec, [*sizes, spec.state], width)
-        self.last_width = sizes[-1].width
-
-    def forward(self, *inputs: Features) -> Tensor:
-        """Each encoder's φ(h), and then the state."""
-        *features, last, state = inputs
-        if isinstance(last, Sparse) and isinstance(state, Sparse):  # the network takes one sparse input
-            index = torch.cat([last.index, self.last_width + state.index], dim=-1)
-            return super().forward(*features, Sparse(index, torch.cat([last.value, state.value], dim=-1)))
-        return super().forward(*inputs)

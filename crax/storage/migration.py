@@ -24,6 +24,7 @@ _ENTROPY_ALONE |= {
     "reheating": False,
     "max_discount": 1.0,
     "eligibility_traces": False,
+    "critic_clock": False,
 }
 _GYM: dict[str, Any] = {"wrappers": [], "state_key": None, "masks": False, "joint_actions": True}
 _UNSTATED: list[tuple[str, tuple[str, ...], dict[str, Any]]] = [
@@ -33,6 +34,7 @@ _UNSTATED: list[tuple[str, tuple[str, ...], dict[str, Any]]] = [
     ("learner", ("a2c", "ppo"), _ENTROPY_ALONE | {"robust_scales": False, "entropy_decay_share": 1.0}),
     ("optimizer", _OPTIMIZERS, {"max_step": None, "heat_exponent": 0.0}),
     ("optimizer", _OPTIMIZERS, {"lookup_lr_factor": 1.0, "wide_lr_factor": 1.0}),
+    ("optimizer", _OPTIMIZERS, {"actor_lr_factor": 1.0, "critic_lr_factor": 1.0}),
 ]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from crax.networks import Lookup, Wide
+from crax.networks import ActorOutput, CriticOutput, Lookup, Wide
 from crax.ops.descent import Rule, descend, norm
 from crax.population import PerSeed
 from crax.population.tensors import register
@@ -40,6 +40,8 @@ class Adam(nn.Module):
         heat_exponent: float,
         weight_decay: float = 0.0,
         wide_lr_factor: float = 0.2,
+        actor_lr_factor: float = 0.5,
+        critic_lr_factor: float = 3.0,
     ) -> None:
         super().__init__()
         self.weights, self.max_grad_norm, device = list(weights), max_grad_norm, weights[0].device
@@ -48,6 +50,7 @@ class Adam(nn.Module):
         self.heat_exponent = heat_exponent
         # A row of a look-up moves its layer's output by its own step. A dense layer adds up many steps.
         kinds: dict[type, float] = {Lookup: lookup_lr_factor, Wide: wide_lr_factor}
+        kinds |= {ActorOutput: actor_lr_factor, CriticOutput: critic_lr_factor}
         factors = (kinds.get(type(weight), 1.0) for weight in weights)
         rules = [
             Rule(factor, eps, factor * weight_decay, beta1, beta2, factor * (max_step or math.inf))

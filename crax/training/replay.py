@@ -26,6 +26,7 @@ class Replay(nn.Module):
     ) -> None:
         super().__init__()
         self.updates, self.segments, self.length = updates, segments, length
+        like = like.without_critic_inputs()
         _, self.window, self.lanes = like.first.shape
         self.rows = -(-capacity // (self.lanes * self.window)) * self.window
         sizes: list[int] = []
@@ -42,7 +43,9 @@ class Replay(nn.Module):
     def add(self, window: Window, number: Tensor) -> None:
         """Stores the run's `number`-th window, counted from 0."""
         rows = (number * self.window + torch.arange(self.window, device=number.device)) % self.rows
-        map_tensors(lambda ring, new: ring.index_copy_(1, rows, new), self.ring, window)
+        map_tensors(
+            lambda ring, new: ring.index_copy_(1, rows, new), self.ring, window.without_critic_inputs()
+        )
         age = (rows[-1] - torch.arange(self.rows, device=number.device)) % self.rows
         self.starts = (self.ring.first & (age >= self.length - 1)[:, None]).flatten(1).cumsum(1)
 

@@ -11,6 +11,7 @@ from crax.envs.base import Environment, PictureToken, Token, Transition
 from crax.envs.window import Window
 from crax.ops.call_replay import CallReplay
 from crax.ops.checked import Checked, Entry
+from crax.ops.clock import DIGITS, count_steps
 from crax.ops.kernel import Callback
 from crax.ops.sparse import Sparse
 from crax.population import Population
@@ -34,6 +35,7 @@ class Rollout(nn.Module):
         greedy: bool = False,
         with_state: bool = False,
         with_traces: bool = False,
+        with_clock: bool = False,
     ) -> None:
         super().__init__()
         self.env, self.encoders = env, list(encoders)
@@ -73,6 +75,11 @@ class Rollout(nn.Module):
         if spec.continuous or spec.action_parts:
             entries = Sparse(*(part[..., : spec.action_entries] for part in after.outcome[:2]))
             self.window = self.window._replace(action_entries=entries)
+        self.age = nn.Buffer(population.zeros(lanes, dtype=torch.long)) if with_clock else None
+        if with_clock:
+            clock, next_clock = (sparse(length, DIGITS) for _ in range(2))
+            ones = clock.value.fill_(1)
+            self.window = self.window._replace(clock=clock, next_clock=Sparse(next_clock.index, ones))
         self.before = [encoder.blank(lanes) for encoder in encoders]
         self.stepped = [encoder.blank(length, lanes) for encoder in encoders]
         self.traces = [encoder.blank_trace() if with_traces else () for encoder in encoders]
@@ -101,6 +108,8 @@ class Rollout(nn.Module):
             for encoder, memory in zip(self.encoders, self.before, strict=True):
                 stack.enter_context(encoder.acting(memory))
             self._act_quickly()
+        if self.age is not None and self.window.clock and self.window.next_clock:
+            count_steps(self.age, self.window.done, self.window.clock.index, self.window.next_clock.index)
         return self.window
 
     def _act(self, actor: Head) -> None:
@@ -163,14 +172,14 @@ class Rollout(nn.Module):
         # Each lane's unseen steps. Lanes with fewer of them repeat their last step.
         times = self._times.where(unseen, length - 1).topk(most, dim=1, largest=False, sorted=False).values
         rows = self._rows.gather(1, times).flatten()
-        memories, outcome, state = map_tensors(
+        memories, outcome, *more = map_tensors(
             lambda x: x.flatten(0, 2).index_select(0, rows).view(n_seeds, most * lanes, *x.shape[3:]),
-            (self.stepped, self.window.outcome, self.window.next_state),
+            (self.stepped, self.window.outcome, self.window.next_clock, self.window.next_state),
         )
         first = unseen.new_zeros(n_seeds, most * lanes)
         features = encode(self.encoders, memories, outcome, first, map_tensors(torch.empty_like, memories))
         following = critic(
-            *map_tensors(lambda x: x.unflatten(1, (most, lanes)), [*features, *filter(None, [state])])
+            *map_tensors(lambda x: x.unflatten(1, (most, lanes)), [*features, *filter(None, more)])
         )
         out.scatter_(1, times, following)
 

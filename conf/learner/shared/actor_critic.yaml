@@ -3,6 +3,7 @@ gae_lambda: 0.75
 value_weight: 0.7
 max_discount: 0.99  # it learns with the problem's discount, or with this if that is lower
 eligibility_traces: true  # carry the gradient of a GRU's input weights back past the start of a window
+critic_clock: true  # the critic also reads how many steps the episode has lasted
 
 # Exploration. The heat falls from 1 towards 0 as the policy grows sure, whatever `steps` is.
 cooling_steps: 200_000  # the heat halves when its clock reaches this; null keeps it at 1

@@ -18,6 +18,7 @@ MAX_CLASSES = 100_000  # of all its discrete numbers together
 MAX_PICTURE, MAX_CHANNELS, LEAST_SIDE = 128 * 128 * 4, 16, 16
 BASE = 16  # a code is read as its digits, so a byte needs 32 classes, and not 256
 MOST_CODES, TEXTS = BASE**2, BASE**3
+MOST_SURPRISE = 4  # of a digit's class, in nats
 MAX_RANGE = 1000  # bounds further apart are taken to say nothing of a Box's usual values
 GAIN = 4  # what the bounds become before asinh; values mostly stay far inside them, and would be faint at 1
 
@@ -80,6 +81,7 @@ class Observations:
             for pair in zip(box.low.ravel().tolist(), box.high.ravel().tolist(), strict=True)
         ]
         self.by_bounds: Floats = np.reshape([_centre_and_scale(*pair) for pair in bounds], (-1, 2)).T
+        self.digit_sizes = self.categories[self.n_classes :]
 
     def writer(self, row: Floats, picture: np.ndarray) -> Callable[[Any], None]:
         """What copies an observation into a row [size], and a picture's bytes."""
@@ -122,6 +124,17 @@ def calibrate(reals: Floats, by_bounds: Floats) -> Floats:
     distance = np.abs(reals - centre)
     spread = np.where((usual := np.median(distance, axis=0)) > 0, 1.5 * usual, distance.mean(axis=0))
     return np.array([centre, np.divide(1, spread, out=by_bounds[1].copy(), where=spread > 0)])
+
+
+def rarities(classes: Ints, sizes: Sequence[int]) -> Floats:
+    """A weight for each class of the digits [n, len(sizes)], side by side: its surprise among those n.
+
+    Most of a grid of codes never changes, and would drown the rest. The weights' mean square is at most 1.
+    """
+    places = classes + np.cumsum([0, *sizes])[:-1]
+    counts = np.bincount(places.ravel(), minlength=sum(sizes))
+    surprise = np.log((len(classes) + 1) / (counts + 1)).clip(max=MOST_SURPRISE)
+    return surprise / max(1, np.linalg.norm(surprise[places]) / max(1, places.size) ** 0.5)
 
 
 def part_of(observation: Any, path: Path) -> Any:

@@ -20,7 +20,7 @@ from gymnasium.envs.registration import EnvSpec
 from crax.envs.gym.actions import actions_of
 from crax.envs.gym.export import POMDPEnv
 from crax.envs.gym.lane import Lane, mask_reader
-from crax.envs.gym.observations import Kind, Observations, calibrate
+from crax.envs.gym.observations import Kind, Observations, calibrate, rarities
 from crax.envs.gym.state import State
 from crax.envs.pomdp import Floats
 from crax.errors import CraxError, require
@@ -89,15 +89,18 @@ class GymProblem:
 
     @cached_property
     def calibration(self) -> Floats:
-        """What is taken from each real number of an observation, and what it is then multiplied by: [2, n].
+        """A centre and a scale for each real number of an observation, and then for each digit's class: [2, n].
 
         It is fixed before training, so that no seed depends on another and nothing drifts.
         """
-        own = self.observations
-        if not (self.standardise and own.by_bounds.size):
-            return own.by_bounds
-        seen = [lane.row[len(own.least) : own.size].copy() for lane in self.random_play(CALIBRATION_STEPS)]
-        return calibrate(np.nan_to_num(seen, posinf=0, neginf=0), own.by_bounds)
+        own, split = self.observations, len(self.observations.least)
+        reals, weights = own.by_bounds, np.ones(sum(own.digit_sizes))
+        if self.standardise and (reals.size or weights.size):
+            rows = [lane.row[: own.size].copy() for lane in self.random_play(CALIBRATION_STEPS)]
+            seen = np.nan_to_num(rows, posinf=0, neginf=0)
+            classes = own.classes(seen[:, :split].clip(own.least, own.most))[:, own.n_classes :]
+            reals, weights = calibrate(seen[:, split:], reals), rarities(classes, own.digit_sizes)
+        return np.hstack([reals, [np.zeros_like(weights), weights]])
 
     def make(self, **more: Any) -> gymnasium.Env:
         _import_popgym(self.id)

@@ -36,6 +36,8 @@ class Tokens:
         self._action_value, self._digits, self._reals, self._thumbnail, self._mask = np.split(
             self.value, edges, axis=1
         )
+        seen = problem.observations
+        self._digit_places = np.cumsum([seen.size - len(seen.least), *seen.digit_sizes])[:-1]
         self._several = bool(spec.action_parts) or spec.continuous
 
     def make_legal(self, actions: np.ndarray) -> np.ndarray:
@@ -79,10 +81,10 @@ class Tokens:
             classes = own.classes(whole)
             self._classes[lanes] = classes + self._offsets
             if own.n_classes < classes.shape[1]:
-                # Most digits of a grid of codes are always 0. As inputs, they would drown the others.
-                self._digits[lanes, own.n_classes :] = classes[:, own.n_classes :] != 0
+                places = classes[:, own.n_classes :] + self._digit_places
+                self._digits[lanes, own.n_classes :] = self.problem.calibration[1].take(places)
         if split < own.size:
-            centre, scale = self.problem.calibration
+            centre, scale = self.problem.calibration[:, : own.size - split]
             self._reals[lanes] = _asinh((rows[:, split : own.size] - centre) * scale)
         if self.spec.picture:
             _thumbnails(self.pictures, np.arange(len(self.rows))[lanes], self._thumbnail)
