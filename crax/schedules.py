@@ -54,6 +54,7 @@ class Cooling(Schedule):
     SLOWEST, GAIN, FASTEST = 0.1, 14.0, 4.0  # of the clock, in steps for each step
     PRIME = 3  # after so many times `steps`, those speeds fall in inverse proportion to the age
     PATIENCE = 40  # and after so many, the clock at least keeps pace with training
+    YOUTH = 20  # and after so many, `youth` has halved
 
     def __init__(self, population: Population, steps: PerSeed) -> None:
         super().__init__()
@@ -74,4 +75,4 @@ class Cooling(Schedule):
 
     def youth(self) -> Tensor:
         """Falls from 1 towards 0 with the run's age alone: [seeds]."""
-        return 1 / (1 + (self.age / (self.PATIENCE * self.steps)).square())
+        return 1 / (1 + (self.age / (self.YOUTH * self.steps)).square())

@@ -4,7 +4,7 @@ lookup_lr_factor: 6.0  # on either, for the weights that read one-hot and other 
 wide_lr_factor: 0.2  # on either, for an encoder's input weights where a token has over 64 entries
 actor_lr_factor: 0.5  # on lr, for the weights of the actor's last layer
 critic_lr_factor: 3.0  # and for those of the critic's
-heat_exponent: 0.3  # both are multiplied by the learner's heat to this power, and by at least 0.1
+heat_exponent: 0.25  # both are multiplied by the learner's heat to this power, and by at least 0.1
 max_step: 1.0  # no weight moves further than this many times its rate; null sets no limit
 max_grad_norm: 1.0  # for each seed, and each of the two sets of weights
 eps: 1.0e-8
