@@ -9,7 +9,7 @@ SEEDS ?= 40
 # The planners' tasks need .pomdp files that belong to others.
 SUITES ?= pobax long_memory popgym $(if $(POMDP_FILES),planners)
 
-.PHONY: quickstart ladder figures ablations alternatives benchmarks tune tune-alternatives redraw bench test
+.PHONY: quickstart ladder figures ablations alternatives benchmarks tune redraw bench test
 
 # With no NVIDIA GPU, torch comes from this disk if pip has it, or else from the CPU index, or else from PyPI.
 .venv/.installed: pyproject.toml
@@ -44,7 +44,7 @@ figures: .venv/.installed
 
 ablations alternatives: .venv/.installed
 	$(BIN)/crax +experiment=$@
-	$(BIN)/crax-env rock_sample --solve
+	$(BIN)/crax-env rock_sample size=7 rocks=8 version=1 --solve
 	$(BIN)/crax-report multirun_outputs/$@
 
 benchmarks: .venv/.installed-benchmarks
@@ -55,12 +55,7 @@ benchmarks: .venv/.installed-benchmarks
 tune: .venv/.installed
 	$(BIN)/crax-tune +experiment=paper search=paper
 	cp multirun_outputs/tuning/trials.csv experiments/tuning/
-	$(BIN)/python experiments/tuning/adopt.py paper experiments/tuning/trials.csv
-
-tune-alternatives: .venv/.installed
-	$(BIN)/crax-tune +experiment=alternatives search=rates seed=1000,1001 output_dir=multirun_outputs/rates
-	cp multirun_outputs/rates/trials.csv experiments/tuning/rates.csv
-	$(BIN)/python experiments/tuning/adopt.py alternatives experiments/tuning/rates.csv
+	$(BIN)/python experiments/tuning/adopt.py experiments/tuning/trials.csv
 
 redraw: .venv/.installed
 	$(BIN)/python experiments/results.py draw

@@ -1,6 +1,5 @@
 # @package _global_
-# CRAux without its RL encoder, with the settings tuned for CRAux.
+# CRAux without its RL encoder.
 defaults:
   - /method: gru_craux
-  - /tuned: paper
   - override /aux_topology: aux_only

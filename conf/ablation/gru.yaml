@@ -2,4 +2,3 @@
 # The paper's baseline, to compare with.
 defaults:
   - /method: gru
-  - /tuned: paper

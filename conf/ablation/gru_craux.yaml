@@ -2,4 +2,3 @@
 # The paper's method, to compare with.
 defaults:
   - /method: gru_craux
-  - /tuned: paper

@@ -2,7 +2,6 @@
 # GRU with the usual start, where every unit forgets half of its state at each step.
 defaults:
   - /method: gru
-  - /tuned: paper
 
 representation:
   label: GRU-NoKeepBias

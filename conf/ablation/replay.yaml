@@ -2,7 +2,6 @@
 # GRU-CRAux, with one replayed auxiliary update after each window.
 defaults:
   - /method: gru_craux
-  - /tuned: paper
 
 aux_topology:
   label: CRAux-Replay

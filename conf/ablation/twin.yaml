@@ -1,6 +1,5 @@
 # @package _global_
-# CRAux's two GRUs without the auxiliary loss, with the settings tuned for GRU.
+# CRAux's two GRUs without the auxiliary loss.
 defaults:
   - /method: gru
-  - /tuned: paper
   - override /aux_topology: twin

@@ -2,7 +2,6 @@
 # One GRU as wide as CRAux's two, and no auxiliary task.
 defaults:
   - /method: gru
-  - /tuned: paper
 
 representation:
   label: WideGRU

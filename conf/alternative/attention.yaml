@@ -2,8 +2,4 @@
 # CRAux, with attention over the latest tokens.
 defaults:
   - /method: gru_craux
-  - /tuned: alternatives
   - override /representation: attention
-
-tuned:
-  alternative: attention

@@ -2,8 +2,4 @@
 # CRAux, with the same prediction and no latent.
 defaults:
   - /method: gru_craux
-  - /tuned: alternatives
   - override /aux_task: direct
-
-tuned:
-  alternative: direct

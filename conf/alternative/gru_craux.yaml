@@ -1,8 +1,4 @@
 # @package _global_
-# GRU-CRAux itself, with the rates that the alternatives' small search gives it.
+# GRU-CRAux itself, to compare with.
 defaults:
   - /method: gru_craux
-  - /tuned: alternatives
-
-tuned:
-  alternative: gru_craux

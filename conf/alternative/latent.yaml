@@ -2,8 +2,4 @@
 # CRAux, predicting the next φ and the reward.
 defaults:
   - /method: gru_craux
-  - /tuned: alternatives
   - override /aux_task: latent
-
-tuned:
-  alternative: latent

@@ -2,8 +2,4 @@
 # CRAux, with linear recurrent units.
 defaults:
   - /method: gru_craux
-  - /tuned: alternatives
   - override /representation: lru
-
-tuned:
-  alternative: lru

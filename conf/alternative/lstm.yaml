@@ -2,8 +2,4 @@
 # CRAux, with LSTMs.
 defaults:
   - /method: gru_craux
-  - /tuned: alternatives
   - override /representation: lstm
-
-tuned:
-  alternative: lstm

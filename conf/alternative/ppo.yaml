@@ -2,8 +2,4 @@
 # CRAux, with PPO.
 defaults:
   - /method: gru_craux
-  - /tuned: alternatives
   - override /learner: ppo
-
-tuned:
-  alternative: ppo

@@ -1,11 +1,13 @@
 # @package _global_
 # One part of GRU-CRAux at a time, swapped for what other frameworks offer. conf/alternative/ defines them.
 output_dir: multirun_outputs/alternatives
+steps: 1_000_000
+measures: false
 
 hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      env: heaven_hell,shopping,rock_sample
-      +alternative: gru_craux,lstm,lru,attention,direct,latent,ppo
-      seed: range(10)
+      +rung: heaven_hell_8,shopping_7,rock_sample_7
+      +alternative: gru_craux,lstm,lru,attention,direct,multi_step,latent,ppo
+      seed: range(8000,8005)

@@ -9,4 +9,4 @@ hydra:
     params:
       +method: gru_craux,gru,gru_raux,true_belief
       +rung: heaven_hell_3,heaven_hell_5,heaven_hell_8,heaven_hell_12,shopping_5,shopping_7,shopping_10,rock_sample_5,rock_sample_7
-      seed: range(10)
+      seed: range(8000,8010)

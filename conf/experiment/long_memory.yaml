@@ -13,4 +13,4 @@ hydra:
     params:
       +method: gru_craux,gru
       env.size: 250,1000
-      seed: range(5)
+      seed: range(8000,8005)

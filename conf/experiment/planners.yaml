@@ -10,4 +10,4 @@ hydra:
     params:
       +method: gru_craux,gru
       +task: rock_sample_7_8,tag,hallway,hallway2
-      seed: range(5)
+      seed: range(8000,8005)

@@ -9,4 +9,4 @@ hydra:
     params:
       +method: gru_craux,gru
       +task: pobax_t_maze,pobax_rock_sample_11,pobax_rock_sample_15,pobax_battleship
-      seed: range(3)
+      seed: range(8000,8003)

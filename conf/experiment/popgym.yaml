@@ -16,4 +16,4 @@ hydra:
         popgym-RepeatPreviousHard-v0,popgym-PositionOnlyCartPoleEasy-v0,popgym-NoisyPositionOnlyCartPoleEasy-v0,\
         popgym-PositionOnlyPendulumEasy-v0,popgym-MineSweeperEasy-v0,popgym-MultiarmedBanditEasy-v0,\
         popgym-HigherLowerEasy-v0,popgym-CountRecallEasy-v0,popgym-AutoencodeEasy-v0"
-      seed: range(3)
+      seed: range(8000,8003)

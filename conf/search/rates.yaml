@@ -1,4 +1,4 @@
-# A small search of the two learning rates, for a method that differs from a tuned one in one part.
+# A small search of the two learning rates, for a method that differs from another in one part.
 trials: 8
 rounds: [40]
 keep_one_in: 1

@@ -53,8 +53,8 @@ optimizer       adam, adamw or rmsprop (optimizer.lr, optimizer.aux_lr)
 +method         sets representation and aux_topology to one of the paper's seven methods:
                 true_belief, react_1, react_2, react_4, gru, gru_raux or gru_craux
 +tuned          paper: in place of the defaults, the settings tuned for +method in the paper's study
-+alternative    GRU-CRAux with one part swapped, and learning rates tuned for that:
-                lstm, lru, attention, direct, latent or ppo
++alternative    GRU-CRAux with one part swapped:
+                lstm, lru, attention, direct, multi_step, latent or ppo
 +experiment     a whole study: quickstart, ladder, paper, ablations, alternatives or bench,
                 or a benchmark: pobax, popgym, planners or long_memory
 +task           a task of a benchmark with its number of steps, such as pobax_rock_sample_15

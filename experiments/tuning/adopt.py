@@ -1,4 +1,4 @@
-"""Writes the winners of a search into a study's table: python experiments/tuning/adopt.py STUDY TRIALS.csv"""
+"""Writes the winners of a search into the paper's table: python experiments/tuning/adopt.py TRIALS.csv"""
 
 import re
 import shlex
@@ -10,12 +10,12 @@ from omegaconf import OmegaConf
 
 from crax.config.compose import CONF, compose
 
-CHOICES = {"paper": "+method", "alternatives": "+alternative"}  # what names a row of each table
+TABLE = CONF / "tuned" / "paper.yaml"
 
 
-def with_winners(study: str, trials: Path) -> str:
-    """The study's file. A column that was not searched keeps its value."""
-    text = (CONF / "tuned" / f"{study}.yaml").read_text()
+def with_winners(trials: Path) -> str:
+    """The table's text. A column that was not searched keeps its value."""
+    text = TABLE.read_text()
     own = OmegaConf.to_container(OmegaConf.create(text))
     places = {
         int(match[1]): f"{group}.{key}"
@@ -26,14 +26,14 @@ def with_winners(study: str, trials: Path) -> str:
     lines, table = {}, pd.read_csv(trials)
     for _, row in table[table["chosen"]].iterrows():
         given = dict(override.split("=", 1) for override in shlex.split(row["command"])[1:])
-        env, name = given["env"], given[CHOICES[study]]
-        cfg = compose([f"env={env}", f"{CHOICES[study]}={name}", *["+tuned=paper"] * (study == "paper")])
+        env, name = given["env"], given["+method"]
+        cfg = compose([f"env={env}", f"+method={name}", "+tuned=paper"])
         chosen = row.filter(like=".").dropna().to_dict()
         values = [chosen.get(key, OmegaConf.select(cfg, key)) for _, key in sorted(places.items())]
         lines.setdefault(env, {})[name] = f"      {name + ':':13}[{', '.join(map(str, values))}]\n"
     rows = (f"    {env}:\n{''.join(methods.values())}" for env, methods in lines.items())
-    return "".join([*text.partition(f"\n  {study}:\n")[:2], *rows])
+    return "".join([*text.partition("\n  paper:\n")[:2], *rows])
 
 
 if __name__ == "__main__":
-    (CONF / "tuned" / f"{sys.argv[1]}.yaml").write_text(with_winners(sys.argv[1], Path(sys.argv[2])))
+    TABLE.write_text(with_winners(Path(sys.argv[1])))
