@@ -45,11 +45,12 @@ def is_sparse(size: Size) -> bool:
     return 2 * size.active <= size.width and size.active <= MOST_LOOKED_UP
 
 
-def input_weights(population: Population, sizes: Sequence[Size], width: int, gain: float) -> nn.Parameter:
+def input_weights(
+    population: Population, sizes: Sequence[Size], width: int, gain: float, kind: type[nn.Parameter]
+) -> nn.Parameter:
     """[seeds, inputs, width], such that inputs of 1 give outputs with a variance of `gain`."""
     inputs, active = map(sum, zip(*sizes, strict=True))
-    weights = population.parameter(inputs, width, std=(gain / active) ** 0.5)
-    return Lookup(weights.data) if all(map(is_sparse, sizes)) else weights
+    return kind(population.parameter(inputs, width, std=(gain / active) ** 0.5).data)
 
 
 class MLP(nn.Module):
@@ -65,7 +66,8 @@ class MLP(nn.Module):
         output_kind: type[nn.Parameter] = nn.Parameter,
     ) -> None:
         super().__init__()
-        self.hidden = input_weights(population, sizes, width, gain=2)
+        kind = Lookup if all(map(is_sparse, sizes)) else nn.Parameter
+        self.hidden = input_weights(population, sizes, width, 2, kind)
         self.hidden_bias = population.parameter(width)
         self.output = output_kind(population.parameter(outputs, width, std=gain / width**0.5).data)
         self.output_bias = population.parameter(outputs)

@@ -16,7 +16,7 @@ from crax.config.components import load_problem
 from crax.errors import CraxError, require
 from crax.measures.histories import LANES, LENGTH
 from crax.measures.series import Series
-from crax.metrics.curves import Curves
+from crax.metrics.curves import Curves, passed
 from crax.metrics.infos import Infos
 from crax.metrics.names import is_measure
 from crax.ops.checked import fast_paths
@@ -98,10 +98,10 @@ class Cohort:
         if infos := self.trainer.rollout.env.infos:
             self.infos.add(infos, self.steps)
         self._measure(before)
-        if self.evaluations.due(before, self.steps):
+        if due := passed(self.evaluations.at, before, self.steps):
             _seed_torch(*self.seeds, -3)
             with unchanged(self.trainer.topology):
-                self.evaluations.add(before, self.steps)
+                self.evaluations.add(due)
 
     def save_records(self) -> None:
         """Writes the curves so far. A run that has ended keeps its agent, and drops its checkpoint."""
@@ -162,9 +162,9 @@ class Cohort:
         )
 
     def _measure(self, before: int) -> None:
-        if self.job.config["measures"] and self.measures.due(before, self.steps):
+        if self.job.config["measures"] and (due := passed(self.measures.at, before, self.steps)):
             _seed_torch(*self.seeds, -2)
-            self.measures.add(before, self.steps)
+            self.measures.add(due)
 
     def _build(self, seeds: Sequence[int]) -> Trainer:
         _seed_torch(*seeds, -1)

@@ -44,20 +44,17 @@ class Series:
     ) -> None:
         self.topology, self._make_suite = topology, partial(measurer, env, problem, make_env, seeds)
         self.names = measure_names(topology.roles, OF_STATE if has_state_probe(env.spec) else OF_BELIEF)
-        self.points, self.steps = _POINTS, measured_steps(steps[-1])
-        self.values = np.full((len(seeds), len(self.steps), len(self.names)), np.nan)
+        self.points, self.at = _POINTS, measured_steps(steps[-1]).tolist()
+        self.values = np.full((len(seeds), len(self.at), len(self.names)), np.nan)
         self._fixed: list[Scores] = []
 
     @cached_property
     def suite(self) -> Suite | StateProbe | None:
         return self._make_suite()
 
-    def due(self, before: int, after: int) -> list[int]:
-        """The points that lie beyond `before` steps, and no further than `after`."""
-        return [n for n, step in enumerate(self.steps.tolist()) if before < step <= after]
-
-    def add(self, before: int, after: int) -> None:
-        if (due := self.due(before, after)) and self.suite:
+    def add(self, due: list[int]) -> None:
+        """Measures φ now, for these places of `at`."""
+        if self.suite:
             scores = self._fixed or self.suite.measure(self.topology, len(self.values))
             self._fixed = [] if self.topology.has_weights else scores
             self.values[:, due] = [[[own.get(name, np.nan) for name in self.names]] for own in scores]

@@ -1,5 +1,6 @@
 """Learning curves: means of episodes and losses, at steps that do not depend on the batch size."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,11 @@ class Curves:
 def point_steps(steps: int) -> np.ndarray:
     """Where each point of a run's curves ends."""
     return steps * np.arange(1, POINTS + 1) // POINTS
+
+
+def passed(steps: Sequence[int], before: int, after: int) -> list[int]:
+    """The places of the `steps` that lie beyond `before`, and no further than `after`."""
+    return [n for n, step in enumerate(steps) if before < step <= after]
 
 
 def sparse_column(points: np.ndarray, values: np.ndarray, count: int) -> list[float | None]:

@@ -18,7 +18,9 @@ class Logs(Mapping[str, Tensor]):
         self.names, self.table = names, table
 
     def __getitem__(self, name: str) -> Tensor:
-        return dict(zip(self.names, self.table.unbind(1), strict=True))[name]
+        if name not in self.names:
+            raise KeyError(name)
+        return self.table[:, self.names.index(name)]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.names)

@@ -59,14 +59,14 @@ class Checked:
                 continue
             is_called = "forward" in names
             for part in owner.modules() if is_called and isinstance(owner, nn.Module) else [owner]:
-                source.add_attributes(_namespaces(part), [*names, *["__call__"] * is_called])
+                source.add_attributes([*namespaces(part).values()], [*names, *["__call__"] * is_called])
                 if isinstance(part, nn.Module):
                     self._watch(source, part, is_called)
 
     def _watch(self, source: Source, module: nn.Module, is_called: bool) -> None:
-        for held in (module._parameters, module._buffers, module._modules):
-            for name in held:
-                source.watch(held, name)
+        for space in held(module):
+            for name in space:
+                source.watch(space, name)
         if is_called:
             self._hooks += hooks([module])
 
@@ -81,8 +81,15 @@ def hooks(owners: Iterable[Any]) -> list[dict[int, Any]]:
     return own + [getattr(torch_module, f"_global{name}") for name in _HOOKS]
 
 
-def _namespaces(owner: Any) -> list[Namespace]:
+def namespaces(owner: Any) -> dict[int, Namespace]:
+    """Where its attributes are looked up, in order, each under a number that stays its own."""
     if isinstance(owner, type):
-        return [vars(owner)]
+        return {id(owner): vars(owner)}
+    own = getattr(owner, "__dict__", {})
     kinds = (kind for kind in type(owner).__mro__ if kind not in nn.Module.__mro__)
-    return [getattr(owner, "__dict__", {}), *map(vars, kinds)]
+    return {id(own): own} | {id(kind): vars(kind) for kind in kinds}
+
+
+def held(module: nn.Module) -> tuple[Namespace, ...]:
+    """Where torch keeps the rest of a module's attributes."""
+    return module._parameters, module._buffers, module._modules

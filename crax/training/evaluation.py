@@ -56,12 +56,9 @@ class Evaluations:
         self.at: list[int] = curves.steps[self.points].tolist()
         self.values = np.full((len(curves.diverged), parts, len(POLICIES), len(OF_EVALUATION)), np.nan)
 
-    def due(self, before: int, after: int) -> list[int]:
-        """The points that lie beyond `before` steps, and no further than `after`."""
-        return [n for n, step in enumerate(self.at) if before < step <= after]
-
-    def add(self, before: int, after: int) -> None:
-        for n, (k, policy) in product(self.due(before, after), enumerate(POLICIES)):
+    def add(self, due: list[int]) -> None:
+        """Evaluates the policies now, for these places of `at`."""
+        for n, (k, policy) in product(due, enumerate(POLICIES)):
             rollout = self.make_rollout(f"{policy} at {self.at[n]}: ", self.budget.lanes, policy == GREEDY)
             self.values[:, n, k] = (
                 self._final(rollout, k) if n == len(self.at) - 1 else self._interim(rollout)

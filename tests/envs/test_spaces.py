@@ -13,6 +13,7 @@ from studies import home, numbers, train  # noqa: F401
 import crax
 from crax.envs.gym.actions import actions_of
 from crax.envs.gym.batch import GymEnvironment
+from crax.envs.gym.observations import rarities
 from crax.envs.gym.problem import GymProblem
 from crax.errors import CraxError
 from crax.execution.announce import announce
@@ -211,6 +212,13 @@ def test_every_code_has_its_own_token_in_few_classes():
         spec.categories == (16, 16)
         and len({tuple((index * value).tolist()) for index, value in tokens}) == 256
     )
+
+
+def test_a_class_of_a_code_weighs_as_much_as_it_surprises():
+    classes = np.array([[0, 0]] * 96 + [[0, 1]] * 3)  # the first digit never changes
+    expected = [0, 4, np.log(100 / 97), np.log(100 / 4), 4]
+    assert rarities(classes, [2, 3]) == pytest.approx(expected)
+    assert rarities(np.arange(160)[:, None] % 16, [16]) == pytest.approx([1] * 16)  # and no more than 1
 
 
 def test_a_grid_of_codes_is_not_taken_for_a_picture():

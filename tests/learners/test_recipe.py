@@ -14,6 +14,8 @@ from crax.envs.base import Spec
 from crax.envs.window import Window
 from crax.execution.cohort import Cohort
 from crax.learners.scales import TypicalGain, TypicalReward
+from crax.ops.clock import count_steps
+from crax.ops.mlp import mlp_definition
 from crax.ops.sparse import Sparse
 from crax.population import Population
 from crax.representations.gru import GRU
@@ -58,10 +60,65 @@ def test_novelty_by_hand(backend):
 def test_the_heat_follows_the_policy():
     cooling = Cooling(Population([0, 1, 2], 1), 1000)
     cooling.observe(torch.tensor([1, 0.75, 0]), 500)
-    clocks = [500 * 0.06, 500 * (0.06 + 14 / 8), 500 * 4]
+    clocks = [500 * 0.1, 500 * (0.1 + 14 / 8), 500 * 4]
     assert cooling(None).tolist() == pytest.approx([1 / (1 + (clock / 1000) ** 2) for clock in clocks])
-    cooling.observe(torch.ones(3), 9500)
-    assert cooling.clock[0].item() == pytest.approx(30 + 9500 / 2)
+    # At four times the prime the speeds are a quarter, and the least speed is 12 / 40.
+    cooling.observe(torch.tensor([1, 0.75, 0]), 11_500)
+    speeds = [12 / 40, (0.1 + 14 / 8) / 4, 1]
+    assert cooling.clock.tolist() == pytest.approx(np.add(clocks, 11_500 * np.array(speeds)))
+
+
+def test_the_clock_counts_each_episodes_steps_across_windows(backend):
+    generator = torch.Generator().manual_seed(0)
+    done, age = torch.rand(2, 60, 3, generator=generator) < 0.04, torch.tensor([[0, 250, 4090]] * 2)
+    expected, counts = torch.zeros(2, 2, 60, 3, dtype=torch.long), age.tolist()
+    for s, t, i in np.ndindex(done.shape):
+        expected[0, s, t, i] = counts[s][i]
+        expected[1, s, t, i] = counts[s][i] if done[s, t, i] else min(counts[s][i] + 1, 4095)
+        counts[s][i] = 0 if done[s, t, i] else int(expected[1, s, t, i])
+    found = torch.empty(3, 2, 2, 20, 3, 3, dtype=torch.long)
+    for window, out in zip(done.chunk(3, dim=1), found, strict=True):
+        count_steps(age, window.contiguous(), *out)
+    digits = torch.cat([*found], dim=2) - torch.tensor([0, 16, 32])
+    assert ((digits >= 0) & (digits < 16)).all() and expected.max() == 4095
+    assert torch.equal(digits @ torch.tensor([1, 16, 256]), expected) and age.tolist() == counts
+
+
+@pytest.mark.parametrize("critic", ["history", "history_state"])
+@pytest.mark.parametrize("encoder", ["gru", "reactive"])
+def test_the_critic_reads_the_clock_beside_its_other_inputs(encoder, critic):
+    built = trainer(*SMALL, "env=shopping", f"representation={encoder}", f"critic={critic}")
+    window, network = built.update()[0], built.learner.critic.network
+    network.output.data.normal_()
+    features, spec = built.rollout.features(weights_changed=True), built.learner.spec
+    seen = features[0].dense(built.topology.encoders[0].size.width) if encoder == "reactive" else features[0]
+    state = [window.state.dense(spec.state.width)] if window.state else []
+    x = torch.cat([seen, window.clock.dense(48), *state], dim=-1)
+    expected = built.learner.critic.scale * mlp_definition(network.weights, [x], None)[..., 0]
+    assert torch.allclose(built.learner.value(features, window), expected, rtol=1e-4, atol=1e-4)
+    assert window.clock.index[0, :, 0, 0].tolist() != [0] * 7
+
+
+@pytest.mark.parametrize("clock", [True, False])
+def test_only_a_critic_with_a_clock_knows_how_much_of_an_episode_is_left(clock):
+    keys = "env=passive_t_maze", "env.size=40", "representation=reactive", f"learner.critic_clock={clock}"
+    built = trainer(*keys, "learner.bonus_weight=0", seeds=[0])
+    explained = [built.update()[1]["value_loss"].item() for _ in range(300)]
+    assert (np.mean(explained[-50:]) < 0.005) == clock
+
+
+def test_the_last_layers_of_the_actor_and_the_critic_have_their_own_rates():
+    def first_steps(*overrides):
+        built = trainer(*SMALL, "env=shopping", *overrides)
+        weights = built.learner.actor.output, built.learner.critic.network.output, built.learner.actor.hidden
+        before = [weight.clone() for weight in weights]
+        built.update()
+        return [(now - then).abs().max().item() for now, then in zip(weights, before, strict=True)]
+
+    assert first_steps() == pytest.approx([0.0015, 0.009, 0.003], rel=0.01)  # Adam's first step is its rate
+    assert first_steps("+method=gru", "+tuned=paper", "optimizer.lr=0.01") == pytest.approx(
+        [0.01] * 3, rel=0.01
+    )
 
 
 def test_time_outs_by_hand():

@@ -123,7 +123,7 @@ def test_evaluations_take_a_small_share_of_the_steps(overrides, points, share):
         return rollout
 
     cohort.evaluations.make_rollout = counting
-    cohort.evaluations.add(0, 2_000_000)
+    cohort.evaluations.add([*range(len(cohort.evaluations.at))])
     assert np.isfinite(cohort.evaluations.values).all() and len(cohort.evaluations.at) == points
     assert sum(steps) < share * 2_000_000
 

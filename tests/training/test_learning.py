@@ -46,7 +46,7 @@ def test_a_time_limit_bootstraps_from_the_true_last_history(backend, method):
     rollout, critic = built.rollout, built.learner.critic
     critic.network.output.data.normal_()
     window = rollout.collect()
-    following = rollout.next_values(critic(*rollout.features()).detach(), critic)
+    following = rollout.next_values(built.learner.value(rollout.features(), rollout.window).detach(), critic)
     assert (window.done & ~window.terminal).sum(1).max() == 2
     for t in range(7):
         # The whole history from the start, with this step's outcome as one more token.
@@ -54,9 +54,9 @@ def test_a_time_limit_bootstraps_from_the_true_last_history(backend, method):
             lambda a, b, t=t: torch.cat([a[:, : t + 1], b[:, t, None]], 1), window.token, window.outcome
         )
         first = torch.cat([window.first[:, : t + 1], torch.zeros(2, 1, 3, dtype=torch.bool)], dim=1)
-        true = critic(*(encoder.unroll(encoder.blank(3), tokens, first) for encoder in rollout.encoders))[
-            :, -1
-        ]
+        features = (encoder.unroll(encoder.blank(3), tokens, first) for encoder in rollout.encoders)
+        clock = map_tensors(lambda part, t=t: part[:, t, None].repeat(1, t + 2, 1, 1), window.next_clock)
+        true = critic(*features, clock)[:, -1]
         goes_on = ~window.terminal[:, t]
         torch.testing.assert_close(following[:, t][goes_on], true[goes_on])
 

@@ -183,37 +183,27 @@ def test_a_mistake_gets_one_line_and_nothing_is_written(arguments, message, monk
     assert not list(Path().rglob("*.json"))
 
 
-@pytest.mark.parametrize(
-    ("study", "trials", "size"), [("paper", "trials.csv", 16), ("alternatives", "rates.csv", 8)]
-)
-def test_a_studys_table_is_what_adopt_makes_of_an_equal_search(study, trials, size):
-    text = runpy.run_path(str(KEPT / "adopt.py"))["with_winners"](study, KEPT / trials)
-    assert text == (CONF / "tuned" / f"{study}.yaml").read_text()
-    table = pd.read_csv(KEPT / trials)
-    assert table.groupby(["trial", "seeds"]).size().tolist() == [21] * size
+def test_the_papers_table_is_what_adopt_makes_of_an_equal_search():
+    text = runpy.run_path(str(KEPT / "adopt.py"))["with_winners"](KEPT / "trials.csv")
+    assert text == (CONF / "tuned" / "paper.yaml").read_text()
+    table = pd.read_csv(KEPT / "trials.csv")
+    assert table.groupby(["trial", "seeds"]).size().tolist() == [21] * 16
     winner = table[table["chosen"]].iloc[-1]
-    words = [
-        word for word in shlex.split(winner["command"])[1:] if word.startswith(("env=", "+method", "+alt"))
-    ]
-    cfg = compose([*words, *["+tuned=paper"] * (study == "paper")])
+    words = [word for word in shlex.split(winner["command"])[1:] if word.startswith(("env=", "+method"))]
+    cfg = compose([*words, "+tuned=paper"])
     assert (cfg.optimizer.lr, cfg.optimizer.aux_lr) == (winner["optimizer.lr"], winner["optimizer.aux_lr"])
 
 
 @pytest.mark.parametrize("alternative", [path.stem for path in sorted((CONF / "alternative").iterdir())])
-def test_an_alternative_changes_one_part_of_craux_and_its_rates(alternative):
-    paper, changed = (
-        job("env=shopping", *own)
-        for own in (["+method=gru_craux", "+tuned=paper"], [f"+alternative={alternative}"])
+def test_an_alternative_changes_one_part_of_craux(alternative):
+    plain, changed = (
+        job("env=shopping", own) for own in ("+method=gru_craux", f"+alternative={alternative}")
     )
-    before, after = (dict(flatten(own.settings)) for own in (paper, changed))
+    before, after = (dict(flatten(own.settings)) for own in (plain, changed))
     parts = [group for group in OPTIONS if before.get(group) != after.get(group)]
     assert [after[group] for group in parts] == [alternative] * (alternative != "gru_craux")
     differing = {key for key in before.keys() & after.keys() if before[key] != after[key]}
-    assert {key for key in differing if key != "code"} == {
-        *parts,
-        "optimizer.lr",
-        "optimizer.aux_lr",
-    }
+    assert differing - {"code"} == {*parts}
 
 
 def test_a_table_needs_a_method_and_yields_to_overrides():
@@ -233,10 +223,10 @@ def test_a_table_needs_a_method_and_yields_to_overrides():
     ],
 )
 def test_an_ablation_has_the_settings_of_the_method_that_it_changes(ablation, like, label):
-    changed, paper = (
+    changed, plain = (
         job("env=shopping", f"+ablation={ablation}"),
-        job("env=shopping", f"+method={like}", "+tuned=paper"),
+        job("env=shopping", f"+method={like}"),
     )
     assert changed.method == label
-    assert all(changed.settings[group] == paper.settings[group] for group in ("learner", "optimizer"))
-    assert job("env=shopping", f"+ablation={like}").name == paper.name
+    assert all(changed.settings[group] == plain.settings[group] for group in ("learner", "optimizer"))
+    assert job("env=shopping", f"+ablation={like}").name == plain.name

@@ -89,7 +89,7 @@ class GymProblem:
 
     @cached_property
     def calibration(self) -> Floats:
-        """A centre and a scale for each real number of an observation, and then for each digit's class: [2, n].
+        """A centre and a scale for each real of an observation, and then for each digit's class: [2, n].
 
         It is fixed before training, so that no seed depends on another and nothing drifts.
         """

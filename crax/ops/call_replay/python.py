@@ -64,7 +64,7 @@ class Python:
         for owner in self._owners.values():  # what torch's own layers read is not known
             if isinstance(owner, nn.Module) and type(owner).__module__.startswith("torch."):
                 attributes |= {name for name in vars(owner) if name[0] != "_"}
-                attributes |= {*owner._parameters, *owner._buffers, *owner._modules}
+                attributes |= {*chain(*checked.held(owner))}
         spaces = _namespaces(self._owners.values())
         names = {n: attributes.intersection(space) for n, space in spaces.items()}
         for code, module in self._codes.items():
@@ -108,7 +108,7 @@ def _namespaces(owners: Iterable[Any]) -> dict[int, Namespace]:
     """Their own and their classes', each once."""
     spaces: dict[int, Any] = {}
     for owner in owners:
-        held = (owner._parameters, owner._buffers, owner._modules) if isinstance(owner, nn.Module) else ()
-        spaces |= {id(space): space for space in (getattr(owner, "__dict__", {}), *held)}
-        spaces |= {id(kind): vars(kind) for kind in type(owner).__mro__ if kind not in nn.Module.__mro__}
+        spaces |= checked.namespaces(owner)
+        if isinstance(owner, nn.Module):
+            spaces |= {id(space): space for space in checked.held(owner)}
     return spaces
