@@ -9,7 +9,7 @@ SEEDS ?= 40
 # The planners' tasks need .pomdp files that belong to others.
 SUITES ?= pobax long_memory popgym $(if $(POMDP_FILES),planners)
 
-.PHONY: quickstart ladder figures ablations alternatives benchmarks tune redraw bench test
+.PHONY: quickstart ladder ingredients figures ablations alternatives benchmarks tune redraw bench test
 
 # With no NVIDIA GPU, torch comes from this disk if pip has it, or else from the CPU index, or else from PyPI.
 .venv/.installed: pyproject.toml
@@ -46,6 +46,9 @@ ablations alternatives: .venv/.installed
 	$(BIN)/crax +experiment=$@
 	$(BIN)/crax-env rock_sample size=7 rocks=8 version=1 --solve
 	$(BIN)/crax-report multirun_outputs/$@
+
+ingredients: .venv/.installed
+	$(BIN)/python experiments/ingredients.py
 
 benchmarks: .venv/.installed-benchmarks
 	for suite in $(SUITES); do \

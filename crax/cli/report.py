@@ -6,14 +6,16 @@ from pathlib import Path
 
 from crax.cli.errors import plain_errors
 from crax.cli.selection import folders_and_filters, parser_of_runs
+from crax.system.imports import lasting
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     options = _parser().parse_intermixed_args(argv)
     with plain_errors("crax-report"):
-        from crax.report import analyse, save
-        from crax.report.paper import inches
-        from crax.report.wording import printed
+        with lasting():
+            from crax.report import analyse, save
+            from crax.report.paper import inches
+            from crax.report.wording import printed
 
         folders, filters = folders_and_filters(options.chosen)
         width = None if options.width is None else inches(options.width)

@@ -5,6 +5,7 @@ import sys
 
 from crax.cli.errors import plain_errors
 from crax.system import signals
+from crax.system.imports import lasting
 
 # As overrides, so that they also replace those of an experiment, whose seeds and folder are for reporting.
 TUNING = [f"seed={list(range(1000, 1008))}", "output_dir=multirun_outputs/tuning"]
@@ -26,7 +27,7 @@ def _start(command: str, config: str) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise its errors instead of printing them
     with plain_errors(command):
         signals.raise_at_once()
-        with signals.deferred():  # these take a second, and an import may swallow an exception
+        with signals.deferred(), lasting():  # these take a second, and an import may swallow an exception
             import hydra
 
             from crax.cli.help import help_text

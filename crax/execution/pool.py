@@ -29,6 +29,10 @@ _ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(2**32),
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }
+_WORKER = """from crax.system.imports import lasting
+with lasting():
+    import crax.execution.worker
+raise SystemExit(crax.execution.worker.main())"""
 Message = dict[str, Any]
 Inbox = queue.SimpleQueue[tuple[int, Message | None]]  # None ends the n-th worker's messages
 _SPARE: ContextVar[list["_Process"] | None] = ContextVar("spare", default=None)
@@ -101,7 +105,7 @@ class _Process(subprocess.Popen[bytes]):
         self.requests = os.fdopen(ours, "wb")
         with log.open("ab") as errors, os.fdopen(theirs, "rb"):
             super().__init__(
-                [sys.executable, "-P", "-m", "crax.execution.worker", str(theirs)],
+                [sys.executable, "-P", "-c", _WORKER, str(theirs)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,

@@ -159,7 +159,3 @@ def main() -> int:
         send(idle=True)
         gc.collect()
     return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())

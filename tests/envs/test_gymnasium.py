@@ -112,7 +112,7 @@ def test_a_time_limit_bootstraps_from_the_last_observation():
     assert not window.terminal.any()
     assert len(rollout.env.lanes[0].env.unwrapped.taken) == 21
 
-    def observation(token):
+    def observation(token, *_):
         return token.index[..., 1].float() - 3
 
     following = rollout.next_values(observation(window.token), observation)

@@ -185,8 +185,8 @@ def test_a_cut_episode_bootstraps_from_the_state_that_it_reached():
     rollout = trainer(*SMALL, "env.horizon=3", "critic=history_state").rollout
     window = rollout.collect()
 
-    def state_number(_, state):
-        return state.index[..., 0].float()
+    def state_number(*inputs):
+        return inputs[-1].index[..., 0].float()
 
     following = rollout.next_values(state_number(None, window.state), state_number)
     assert following[~window.terminal].equal(state_number(None, window.next_state)[~window.terminal])
@@ -254,7 +254,7 @@ def test_an_agent_imports_no_wrapper_unless_it_is_trusted():
 
 
 def test_an_embedding_of_your_own_reads_any_observation():
-    Path("mine.py").write_text(
+    Path("own_embedding.py").write_text(
         "import crax, torch\n"
         "class Mine(crax.ObservationEmbedding):\n"
         "    def __init__(self, spec):\n"
@@ -264,7 +264,7 @@ def test_an_embedding_of_your_own_reads_any_observation():
         "        return self.layer(vector)\n"
     )
     Path("conf/embedding").mkdir()
-    Path("conf/embedding/mine.yaml").write_text("_target_: mine.Mine\nlabel: Mine")
+    Path("conf/embedding/mine.yaml").write_text("_target_: own_embedding.Mine\nlabel: Mine")
     built = trainer(*SMALL, "embedding=mine", "aux_topology=raux")
     before = (weight := built.topology.encoders[0].stack.module.layer.weight).clone()
     built.update()

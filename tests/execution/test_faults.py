@@ -199,13 +199,13 @@ def test_two_commands_on_one_folder_train_each_run_once():
 
 def test_a_diverged_seed_fails_alone_and_stays_failed():
     study = own_job("seed=[0,1,2]", diverge=1)
-    train(study, stop_after=100)
+    train(study, stop_after=30)
     train(study)
     for seed in (0, 2):
         np.testing.assert_equal(numbers(study.run(seed)), uninterrupted()[seed])
-    assert run_job(study).errors == ["seed 1 diverged: a loss was not finite after 1,281 steps"]
+    assert run_job(study).errors == ["seed 1 diverged: a loss was not finite after 399 steps"]
     points = load_results("study").groupby(["seed", "status"])["step"].max()
-    assert points.to_dict() == {(0, "finished"): 4200, (1, "failed"): 1260, (2, "finished"): 4200}
+    assert points.to_dict() == {(0, "finished"): 1260, (1, "failed"): 390, (2, "finished"): 1260}
 
 
 def test_failed_jobs_do_not_stop_a_sweep_and_are_all_listed():

@@ -103,22 +103,8 @@ def test_the_critic_reads_the_clock_beside_its_other_inputs(encoder, critic):
 def test_only_a_critic_with_a_clock_knows_how_much_of_an_episode_is_left(clock):
     keys = "env=passive_t_maze", "env.size=40", "representation=reactive", f"learner.critic_clock={clock}"
     built = trainer(*keys, "learner.bonus_weight=0", seeds=[0])
-    explained = [built.update()[1]["value_loss"].item() for _ in range(300)]
-    assert (np.mean(explained[-50:]) < 0.005) == clock
-
-
-def test_the_last_layers_of_the_actor_and_the_critic_have_their_own_rates():
-    def first_steps(*overrides):
-        built = trainer(*SMALL, "env=shopping", *overrides)
-        weights = built.learner.actor.output, built.learner.critic.network.output, built.learner.actor.hidden
-        before = [weight.clone() for weight in weights]
-        built.update()
-        return [(now - then).abs().max().item() for now, then in zip(weights, before, strict=True)]
-
-    assert first_steps() == pytest.approx([0.0015, 0.009, 0.003], rel=0.01)  # Adam's first step is its rate
-    assert first_steps("+method=gru", "+tuned=paper", "optimizer.lr=0.01") == pytest.approx(
-        [0.01] * 3, rel=0.01
-    )
+    errors = [built.update()[1]["value_loss"].item() for _ in range(300)]
+    assert (np.mean(errors[-50:]) < 0.005) == clock
 
 
 def test_time_outs_by_hand():

@@ -163,7 +163,7 @@ def test_which_loss_moves_which_weights(backend, method, by_rl, by_aux, at_aux_r
         ("env=gymnasium env.id=CartPole-v1", set()),  # its inputs are dense
     ],
 )
-def test_only_look_ups_take_the_larger_step(overrides, lookups):
+def test_only_look_ups_and_the_heads_have_rates_of_their_own(overrides, lookups):
     """Adam's first step is its rate, whatever the gradient."""
     built = trainer(
         *overrides.split(), "optimizer.lr=0.01", "optimizer.aux_lr=0.01", "optimizer.lookup_lr_factor=3"
@@ -171,7 +171,9 @@ def test_only_look_ups_take_the_larger_step(overrides, lookups):
     before = {name: weight.clone() for name, weight in built.named_parameters()}
     built.descend(sum(weight.flatten(1).sum(1) for weight in built.weights), progress=torch.zeros(()))
     steps = {name: (before[name] - weight).mean().item() for name, weight in built.named_parameters()}
-    assert steps == pytest.approx({name: 0.03 if name in lookups else 0.01 for name in before}, rel=1e-3)
+    rates = {name: 0.03 if name in lookups else 0.01 for name in before}
+    heads = {"learner.actor.output": 0.005, "learner.critic.network.output": 0.03}
+    assert steps == pytest.approx(rates | heads, rel=1e-3)
 
 
 def test_a_grus_units_start_with_a_range_of_time_scales():
