@@ -45,15 +45,15 @@ class Geometric(Schedule):
 class Cooling(Schedule):
     """The heat, which falls from 1 towards 0 as the policy makes up its mind, however long the run is.
 
-    It is 1 / (1 + (T / steps)²). The clock T crawls while the policy is uniform, and so has found nothing to
-    prefer, and it races once the policy is sure. What took long to find takes long to master, so an old
-    run's clock races less. A weak signal may never make a hot policy sure, so its least speed grows with age.
+    It is 1 / (1 + (T / steps)²). The time T crawls while the policy is uniform, and so has found nothing to
+    prefer, and it races once the policy is sure. What took long to find takes long to master, so in an old
+    run it races less. A weak signal may never make a hot policy sure, so its least speed grows with age.
     """
 
     spans_run = False
-    SLOWEST, GAIN, FASTEST = 0.1, 14.0, 4.0  # of the clock, in steps for each step
+    SLOWEST, GAIN, FASTEST = 0.1, 14.0, 4.0  # of T, in steps for each step
     PRIME = 3  # after so many times `steps`, those speeds fall in inverse proportion to the age
-    PATIENCE = 40  # and after so many, the clock at least keeps pace with training
+    PATIENCE = 40  # and after so many, T at least keeps pace with training
     YOUTH = 20  # and after so many, `youth` has halved
 
     def __init__(self, population: Population, steps: PerSeed) -> None:

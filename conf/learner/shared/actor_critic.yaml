@@ -6,7 +6,7 @@ eligibility_traces: true  # carry the gradient of a GRU's input weights back pas
 critic_clock: true  # the critic also reads how many steps the episode has lasted
 
 # Exploration. The heat falls from 1 towards 0 as the policy grows sure, whatever `steps` is.
-cooling_steps: 200_000  # the heat halves when its clock reaches this; null keeps it at 1
+cooling_steps: 200_000  # the heat halves when its time reaches this; null keeps it at 1
 reheating: true  # the heat stays up, or comes back, while episodes run out of time with no positive reward
 barrier_weight: 0.5  # times the heat, on a term that keeps every action's probability from vanishing
 final_barrier_weight: 0.004  # added to that, so that some is always left

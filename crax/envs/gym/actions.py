@@ -23,11 +23,21 @@ class Actions:
         sizes, starts = classes(space)
         self.count = math.prod(sizes)
         _check_count(self.count)
-        if isinstance(space, spaces.Discrete):
-            self.decode: Any = range(starts[0], starts[0] + self.count).__getitem__
-        else:
-            table = (np.array(list(np.ndindex(*sizes))) + starts).astype(space.dtype)
-            self.decode = lambda n: table[n].reshape(space.shape).copy()
+        self.space: Any = space
+        self._table = np.array(list(np.ndindex(*sizes))) + starts
+
+    def decode(self, action: Any) -> Any:
+        return self.decode_all(np.reshape(action, (1, -1)))[0]
+
+    def decode_all(self, actions: np.ndarray) -> list[Any]:
+        """[n, entries]"""
+        values = self._values(actions).reshape(len(actions), *self.space.shape).astype(self.space.dtype)
+        if isinstance(self.space, spaces.Discrete):
+            return values.tolist()
+        return [values[n, ...] for n in range(len(values))]
+
+    def _values(self, actions: np.ndarray) -> np.ndarray:
+        return self._table.take(actions, axis=0)
 
     def random(self, generator: np.random.Generator, legal: np.ndarray) -> Any:
         """One that is legal, given [count] zeros and ones."""
@@ -38,10 +48,12 @@ class Parts(Actions):
     """A list with a choice for each component."""
 
     def __init__(self, space: Any) -> None:
-        sizes, starts = classes(space)
-        self.parts, self.count = tuple(sizes), sum(sizes)
+        sizes, self._starts = classes(space)
+        self.space, self.parts, self.count = space, tuple(sizes), sum(sizes)
         _check_count(self.count)
-        self.decode = lambda action: np.add(action, starts).astype(space.dtype).reshape(space.shape)
+
+    def _values(self, actions: np.ndarray) -> np.ndarray:
+        return actions + self._starts
 
     def random(self, generator: np.random.Generator, legal: np.ndarray) -> Any:
         return [Actions.random(self, generator, own) for own in np.split(legal, np.cumsum(self.parts)[:-1])]
@@ -56,30 +68,20 @@ class Reals(Actions):
         self.space, self.count = space, math.prod(space.shape)
         _check_count(self.count)
         self.low, self.high = (np.ravel(bound).astype(float) for bound in (space.low, space.high))
-        self.decode = self._decode
-        if space.is_bounded() and np.issubdtype(space.dtype, np.floating):
-            self._sides, self.decode = (
-                [*zip(self.low.tolist(), self.high.tolist(), strict=True)],
-                self._stretch,
-            )
+        self._span = np.nan_to_num(self.high - self.low, posinf=0)
+        self._is_bounded = space.is_bounded() and np.issubdtype(space.dtype, np.floating)
 
-    def _stretch(self, action: list[float]) -> np.ndarray:
-        """The usual case, in plain Python, which is far quicker than NumPy for a few numbers."""
-        real = [
-            min(low + (x + 1) / 2 * (high - low), high)
-            for x, (low, high) in zip(action, self._sides, strict=True)
-        ]
-        return np.array(real, self.space.dtype).reshape(self.space.shape)
-
-    def _decode(self, action: list[float]) -> np.ndarray:
-        share, low, high = (np.array(action) + 1) / 2, self.low, self.high
+    def _values(self, actions: np.ndarray) -> np.ndarray:
+        share, low, high = (actions.astype(float) + 1) / 2, self.low, self.high
+        stretched = np.minimum(low + share * self._span, high)
+        if self._is_bounded:
+            return stretched
         inner = share.clip(1e-7, 1 - 1e-7)
         up, down = -np.log1p(-inner), np.log(inner)
-        with np.errstate(invalid="ignore"):
-            choices = [(up + down) / 2, high + down, low + up, low + share * (high - low)]
+        choices = [(up + down) / 2, high + down, low + up, stretched]
         real = np.choose(np.isfinite(high) + 2 * np.isfinite(low), choices)
         real = real if np.issubdtype(self.space.dtype, np.floating) else real.round()
-        return real.clip(low, high).astype(self.space.dtype).reshape(self.space.shape)
+        return real.clip(low, high)
 
     def random(self, generator: np.random.Generator, legal: np.ndarray) -> Any:
         return generator.uniform(-1, 1, self.count).astype(np.float32).tolist()

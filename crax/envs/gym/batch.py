@@ -1,7 +1,6 @@
 """Steps copies of a Gymnasium environment as one batch."""
 
 from collections.abc import Sequence
-from itertools import groupby
 from numbers import Real
 from typing import Any
 
@@ -16,8 +15,8 @@ from crax.envs.gym.remote import Remote
 from crax.envs.gym.tokens import Tokens
 from crax.errors import require
 from crax.networks import Size
-from crax.ops.kernel import Callback
-from crax.ops.random import uniform
+from crax.ops.kernel import Callback, Kernel
+from crax.ops.random import draw
 from crax.ops.sparse import Sparse
 from crax.population import Population
 from crax.population.tensors import map_tensors
@@ -32,11 +31,11 @@ class GymEnvironment(Environment):
         super().__init__()
         self.problem, self.device, self.horizon = problem, population.device, problem.horizon
         self.shape, self.spec = (len(population.seeds), population.lanes), _spec(problem)
-        count = self.shape[0] * self.shape[1]
-        _, *shares = np.array_split(np.arange(count), min(count, population.env_workers))
+        total = self.shape[0] * self.shape[1]
+        _, *shares = np.array_split(np.arange(total), min(total, population.env_workers))
         self._remotes = [(Remote(problem.make, len(share)), share.tolist()) for share in shares]
         self.lanes, rows, pictures = problem.lanes(
-            count, [env for own, _ in self._remotes for env in own.envs]
+            total, [env for own, _ in self._remotes for env in own.envs]
         )
         self.infos: list[tuple[int, dict[str, float]]] = []
 
@@ -45,7 +44,7 @@ class GymEnvironment(Environment):
         # [seeds, steps]: the lanes' actions end to end, then −1 where other seeds have more. A continuous
         # action is kept as its bits.
         self.ragged_actions: Tensor = nn.Buffer(torch.zeros(self.shape[0], 0, dtype=torch.int16))
-        self._streams = self.stream.split(1)
+        self._stream = self.stream.numpy()
 
         self._tokens, self._done = Tokens(problem, self.spec, rows, pictures), np.zeros(len(rows), bool)
         self._arrays = self._tokens.index, self._tokens.value, *[pictures] * bool(problem.picture)
@@ -68,20 +67,21 @@ class GymEnvironment(Environment):
     def _step(self, action: np.ndarray, out: Any) -> None:
         """`out` has a Transition's fields, as arrays."""
         reward, terminal, done, outcome, token, state, next_state = out
+        action = action.reshape(len(self.lanes), -1)
         if self.spec.continuous or self.spec.masked:
-            action = self._tokens.make_legal(action.reshape(len(self.lanes), -1))
-        several = self.spec.continuous or self.spec.action_parts
-        actions = (action.reshape(len(self.lanes), -1) if several else action.ravel()).tolist()
+            action = self._tokens.make_legal(action)
+        actions = (action if self.spec.continuous or self.spec.action_parts else action.ravel()).tolist()
+        decoded = self.problem.actions.decode_all(action)
         self._write_state(state)
         try:
             for remote, share in self._remotes:
-                remote.begin(self.problem.actions.decode(actions[n]) for n in share)
-            ended = [n for n, lane in enumerate(self.lanes) if lane.step(actions[n])]
+                remote.begin(decoded[n] for n in share)
+            ended = [n for n, lane in enumerate(self.lanes) if lane.step(actions[n], decoded[n])]
         except Exception:
             with self.problem.blamed():
                 raise
         self._write_state(next_state)
-        self._tokens.set_actions(actions)
+        self._tokens.set_actions(action)
         self._tokens.set_observations()
         self._done.fill(False)
         if ended:
@@ -106,7 +106,7 @@ class GymEnvironment(Environment):
         if action is None:
             self._tokens.set_start(0)
         else:
-            self._tokens.set_actions([action])
+            self._tokens.set_actions(np.reshape(action, (1, -1)))
         self._tokens.set_observations()
         return self._token
 
@@ -114,12 +114,12 @@ class GymEnvironment(Environment):
         return self.problem.actions.decode(action)
 
     def _restart(self, lanes: list[int]) -> None:
+        seeds = np.array(lanes) // self.shape[1]
+        _draw_seeds(self._stream, seeds)
         with self.problem.blamed():
-            for seed, group in groupby(lanes, lambda n: n // self.shape[1]):
-                own = [*group]
-                for n, draw in zip(own, uniform(self._streams[seed], len(own)).tolist()[0], strict=True):
-                    self.lanes[n].reset(int(draw * SEEDS))
-                    self._tokens.set_start(n)
+            for n, seed in zip(lanes, seeds.tolist(), strict=True):
+                self.lanes[n].reset(seed)
+                self._tokens.set_start(n)
 
     def _write_state(self, out: Any) -> None:
         if out and (state := self.problem.state):
@@ -178,6 +178,13 @@ def _spec(problem: GymProblem) -> Spec:
         picture=own.picture,
         state=Size(state.width, state.entries) if state else None,
     )
+
+
+@Kernel
+def _draw_seeds(stream: Any, seeds: Any) -> None:
+    """Replaces each place in the population with an episode's seed, drawn from that place's stream."""
+    for n in range(len(seeds)):
+        seeds[n] = int(draw(stream, seeds[n]) * SEEDS)
 
 
 def _copy(targets: Sequence[np.ndarray], sources: Sequence[np.ndarray]) -> None:

@@ -31,6 +31,8 @@ class Lane:
         picture: np.ndarray,
     ) -> None:
         self.env, self.actions, self.row, self.picture = env, actions, row, picture
+        self._memory: Any = row.data  # quicker than the array, one number at a time
+        self._has_picture = bool(picture.size)
         self.legal = row[observations.size : REWARD]  # empty without a mask
         self.observe = observations.writer(row[: observations.size], picture)
         self._starts = np.cumsum([0, *actions.parts[:-1]])
@@ -44,9 +46,10 @@ class Lane:
         observation, self.info = self.env.reset(seed=seed)
         self._note(observation, 0, False, False)
 
-    def step(self, action: Any) -> bool:
+    def step(self, action: Any, decoded: Any = None) -> bool:
         """Returns whether the episode is over."""
-        observation, reward, terminated, truncated, self.info = self.env.step(self.actions.decode(action))
+        decoded = self.actions.decode(action) if decoded is None else decoded
+        observation, reward, terminated, truncated, self.info = self.env.step(decoded)
         self._log(action)
         self.length += 1
         over = terminated or truncated or self.length == MAX_EPISODE
@@ -75,12 +78,12 @@ class Lane:
 
     def _note(self, observation: Any, reward: Any, terminated: bool, over: bool) -> None:
         self.observe(observation)
-        row = self.row
+        row = self._memory
         row[REWARD], row[TERMINAL] = reward, terminated
         if self._mask:
             self.allow(self._mask(self.info), over)
-        self.checksum = crc32(row, self.checksum)  # type: ignore[arg-type]
-        if self.picture.size:
+        self.checksum = crc32(row, self.checksum)
+        if self._has_picture:
             self.checksum = crc32(self.picture, self.checksum)  # type: ignore[arg-type]
 
 

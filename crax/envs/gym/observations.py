@@ -101,7 +101,11 @@ class Observations:
             for write_layer in layers:
                 write_layer(observation)
 
-        return write
+        def write_whole(observation: Any) -> None:
+            slots[0][1][...] = observation
+
+        is_one_array = len(self.parts) == 1 and not (layers or texts or plain[0][0])
+        return write_whole if is_one_array else write
 
     def check_shapes(self, observation: Any) -> None:
         for part in (*self.parts, *self.pictures):

@@ -38,7 +38,6 @@ class Tokens:
         )
         seen = problem.observations
         self._digit_places = np.cumsum([seen.size - len(seen.least), *seen.digit_sizes])[:-1]
-        self._several = bool(spec.action_parts) or spec.continuous
 
     def make_legal(self, actions: np.ndarray) -> np.ndarray:
         """[lanes, entries]. A seed that has diverged chooses anything, which must not stop the others."""
@@ -50,16 +49,12 @@ class Tokens:
         first = [part.argmax(axis=1) for part in np.split(self._mask, self._action_places[1:], axis=1)]
         return np.where(legal, actions, np.transpose(first))
 
-    def set_actions(self, actions: list[Any]) -> None:
-        if not self._several:
-            self.index[:, 0] = actions
-        elif self.spec.continuous:
+    def set_actions(self, actions: np.ndarray) -> None:
+        """[lanes, entries]"""
+        if self.spec.continuous:
             self._action_index[:], self._action_value[:] = self._action_places, actions
         else:
-            self._action_index[:], self._action_value[:] = (
-                self._action_places + np.reshape(actions, self._action_index.shape),
-                1,
-            )
+            self._action_index[:], self._action_value[:] = self._action_places + actions, 1
 
     def set_start(self, lane: int) -> None:
         self._action_value[lane] = 0
