@@ -26,8 +26,8 @@ class Layer(nn.Module):
         self.gain = (2 / inputs) ** 0.5 / STD
 
     def forward(self, x: Tensor) -> Tensor:
-        """[..., inputs] → [rows, outputs]"""
-        return torch.addmm(self.bias, x.flatten(0, -2), self.gain * self.weight)
+        """[rows, inputs] → [rows, outputs]"""
+        return torch.addmm(self.bias, x, self.gain * self.weight)
 
 
 class CNN(ObservationEmbedding):
@@ -42,8 +42,7 @@ class CNN(ObservationEmbedding):
         *sides, colours = spec.picture
         first = [-(-side // SIDE) for side in sides]
         cells = [-(-side // (4 * size)) for side, size in zip(sides, first, strict=True)]  # of the last layer
-        rows, columns = (4 * size * n - side for side, size, n in zip(sides, first, cells, strict=True))
-        self.patches, self.padding = (tuple(first), (2, 2), (2, 2)), (0, 0, 0, columns, 0, rows)
+        self.order = nn.Buffer(_patch_order(spec.picture, first, cells), persistent=False)
         inputs, outputs = (math.prod(first) * colours, 4 * channels, 8 * channels), (1, 2, 2)
         self.layers = nn.ModuleList(Layer(n, channels * k) for n, k in zip(inputs, outputs, strict=True))
         self.where, self.what = Layer(math.prod(cells) * 2 * channels, width), Layer(2 * channels, width)
@@ -51,13 +50,11 @@ class CNN(ObservationEmbedding):
     def forward(self, vector: Tensor, picture: Tensor | None) -> Tensor:
         assert picture is not None
         # A plain background would hide what is on it. A little of the brightness is kept, as it may matter.
-        x = picture.movedim(1, -1)
-        x = x - (0.9 * x.mean((1, 2, 3), keepdim=True) + 0.05)
-        x = nn.functional.pad(x, self.padding) if any(self.padding) else x
-        for layer, (height, width) in zip(self.layers, self.patches, strict=True):
-            patches = x.unflatten(2, (-1, width)).unflatten(1, (-1, height)).transpose(2, 3).flatten(3)
-            x = layer(patches).relu_().unflatten(0, patches.shape[:3])
-        cells = x.flatten(1, 2)
+        x = picture.movedim(1, -1).flatten(1)
+        x = x.index_select(1, self.order) - (0.9 * x.mean(1, keepdim=True) + 0.05)
+        for layer in self.layers:
+            x = layer(x.view(-1, len(layer.weight))).relu_()
+        cells = x.unflatten(0, (len(picture), -1))
         # One part says where things are, and the other what they are, wherever they are.
         features = self.where((cells - cells.mean(1, keepdim=True)).flatten(1)) + self.what(cells.amax(1))
         return torch.cat([nn.functional.layer_norm(features, features.shape[1:]).tanh(), vector], dim=-1)
@@ -72,3 +69,16 @@ class CNN(ObservationEmbedding):
             if spec.picture
             else make_encoder(spec)
         )
+
+
+def _patch_order(shape: tuple[int, int, int], patch: list[int], cells: list[int]) -> Tensor:
+    """A picture's numbers by cell, quarter, quarter of that and pixel, so that every patch is one run.
+
+    Past its edges, the last row and column repeat.
+    """
+    rows, columns = (
+        torch.arange(4 * size * n).clamp(max=side - 1).view(n, 2, 2, size)
+        for side, size, n in zip(shape[:2], patch, cells, strict=True)
+    )
+    places = torch.arange(math.prod(shape)).view(shape)[rows][..., columns, :]
+    return places.permute(0, 4, 1, 5, 2, 6, 3, 7, 8).flatten()

@@ -11,6 +11,7 @@ from crax.ops.kernel import all_inside, array_helper, helper, inline, inside
 from crax.ops.simd import WIDTH, load, store, total
 
 Matrix = Any  # a 2-D array; but for the left factor of a product, its rows must be contiguous
+_LEAST_RUN = 16  # of consecutive indices, from which a product is quicker than look-ups
 _DEPTH = 64  # rows of the right factor that stay in the first-level cache together
 
 
@@ -71,19 +72,42 @@ def _dot(a: Matrix, i: int, b: Matrix, n: int) -> Any:
 def add_lookup(c: Matrix, index: Matrix, value: Matrix, b: Matrix) -> None:
     """c += a @ b, where row i of a holds value[i] in the columns index[i]."""
     all_inside(index[: len(c)], len(b))
+    split = _dense_from(index[: len(c)])
     for i in range(len(c)):
-        for k in range(index.shape[1]):
+        for k in range(split):
             if value[i, k] != 0:
                 _add_row(c, i, value[i, k], b, index[i, k])
+    if split < index.shape[1]:
+        product(c, value[: len(c), split:], b[index[0, split] : index[0, -1] + 1], c)
 
 
 @helper
 def add_scatter(c: Matrix, index: Matrix, value: Matrix, b: Matrix) -> None:
     """c += a.T @ b, for the same sparse a."""
+    split = _dense_from(index[: len(b)])
     for i in range(len(b)):
-        for k in range(index.shape[1]):
+        for k in range(split):
             if value[i, k] != 0:
                 _add_row(c, inside(index[i, k], len(c)), value[i, k], b, i)
+    if split < index.shape[1]:
+        block = c[inside(index[0, split], len(c)) : inside(index[0, -1], len(c)) + 1]
+        product(block, value[: len(b), split:].T, b, block)
+
+
+@inline
+def _dense_from(index: Matrix) -> int:
+    """The column from which all rows hold the same long run of indices, as real numbers and masks do."""
+    entries = index.shape[1]
+    if entries < _LEAST_RUN or not len(index):
+        return entries
+    split, shift = entries - 1, index[0, -1] - (entries - 1)
+    while split and index[0, split - 1] == split - 1 + shift:
+        split -= 1
+    differs = 0
+    for i in range(1, len(index)):
+        for k in range(split, entries):
+            differs |= index[i, k] - k - shift
+    return entries if differs or entries - split < _LEAST_RUN else split
 
 
 @inline

@@ -11,6 +11,8 @@ from helpers import QUIET, REPLAY, SMALL, job, trainer
 from studies import home, numbers, train  # noqa: F401
 
 import crax
+from crax.embeddings.cnn import CNN
+from crax.envs.base import Spec
 from crax.envs.gym.actions import actions_of
 from crax.envs.gym.batch import GymEnvironment
 from crax.envs.gym.observations import rarities
@@ -212,6 +214,24 @@ def test_every_code_has_its_own_token_in_few_classes():
         spec.categories == (16, 16)
         and len({tuple((index * value).tolist()) for index, value in tokens}) == 256
     )
+
+
+@pytest.mark.parametrize(("shape", "patch"), [((16, 16, 1), (1, 1)), ((40, 19, 3), (3, 2))])
+def test_the_cnn_is_three_convolutions(shape, patch):
+    cnn, picture = (
+        CNN(Spec(2, (), 36 * shape[2], None, 1.0, picture=shape), 3, 5),
+        torch.rand(2, shape[2], *shape[:2]),
+    )
+    rows, columns = (-side % (4 * size) for side, size in zip(shape[:2], patch, strict=True))
+    x = torch.nn.functional.pad(picture, (0, columns, 0, rows), "replicate")
+    x = x - (0.9 * picture.mean((1, 2, 3), keepdim=True) + 0.05)
+    for layer, size in zip(cnn.layers, [patch, (2, 2), (2, 2)], strict=True):
+        kernel = layer.gain * layer.weight.unflatten(0, (*size, -1)).permute(3, 2, 0, 1)
+        x = torch.nn.functional.conv2d(x, kernel, layer.bias, stride=size).relu()
+    seen = []
+    cnn.layers[-1].register_forward_hook(lambda _, __, out: seen.append(out))
+    cnn(torch.zeros(2, 0), picture)
+    torch.testing.assert_close(seen[0], x.movedim(1, -1).flatten(0, 2), rtol=1e-4, atol=1e-5)
 
 
 def test_a_class_of_a_code_weighs_as_much_as_it_surprises():

@@ -78,6 +78,20 @@ def test_gru(size, monkeypatch):
     )
 
 
+@pytest.mark.parametrize("broken", [False, True])
+def test_gru_on_tokens_that_end_in_a_run_of_reals(size, monkeypatch, broken):
+    shape, classes, reals, width = (size(3), size(5), size(17)), size(), 14 + size(), size()
+    weights, h = gru_weights(shape[0], classes + reals, width), torch.randn(shape[0], shape[2], width)
+    run = classes + torch.arange(reals).repeat(*shape, 1)
+    run[-1, -1, -1, -2] -= int(broken)
+    index, value = sparse(classes, *shape, 2)
+    tokens = Sparse(torch.cat([index, run], -1), torch.cat([value, torch.randn(run.shape)], -1))
+    first = torch.rand(shape) < 0.2
+    assert_kernel_matches_definition(
+        monkeypatch, lambda: gru_unroll(weights, h, tokens, first, None), weights
+    )
+
+
 def test_gru_equals_torch_nn_gru(backend):
     torch.manual_seed(0)
     weights, h, tokens = gru_weights(2, 6, 19), torch.randn(2, 3, 19), sparse(6, 2, 9, 3, 2)
