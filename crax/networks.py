@@ -10,7 +10,6 @@ from crax.ops.sparse import Sparse
 from crax.population import Population
 
 MOST_LOOKED_UP = 16  # with more active inputs, their steps add up as a dense layer's do
-MOST_NARROW = 64  # entries of a token
 
 
 class Size(NamedTuple):
@@ -24,10 +23,6 @@ class Lookup(nn.Parameter):
     """Weights of which an input reads only a few rows. Optimizers give them a rate of their own."""
 
 
-class Wide(nn.Parameter):
-    """Weights that read a long token. Many of its entries seldom change, so their steps add up."""
-
-
 class ActorOutput(nn.Parameter):
     """The actor's last layer. If it is as noisy as the rest, the barrier silences the units under it."""
 
@@ -36,21 +31,18 @@ class CriticOutput(nn.Parameter):
     """The critic's last layer. It starts at 0, and nothing under it learns from values until it has grown."""
 
 
-def token_kind(size: Size) -> type[nn.Parameter]:
-    """Of an encoder's input weights."""
-    return Lookup if is_sparse(size) else Wide if size.active > MOST_NARROW else nn.Parameter
+def input_kind(sizes: Sequence[Size]) -> type[nn.Parameter]:
+    return Lookup if all(map(is_sparse, sizes)) else nn.Parameter
 
 
 def is_sparse(size: Size) -> bool:
     return 2 * size.active <= size.width and size.active <= MOST_LOOKED_UP
 
 
-def input_weights(
-    population: Population, sizes: Sequence[Size], width: int, gain: float, kind: type[nn.Parameter]
-) -> nn.Parameter:
+def input_weights(population: Population, sizes: Sequence[Size], width: int, gain: float) -> nn.Parameter:
     """[seeds, inputs, width], such that inputs of 1 give outputs with a variance of `gain`."""
     inputs, active = map(sum, zip(*sizes, strict=True))
-    return kind(population.parameter(inputs, width, std=(gain / active) ** 0.5).data)
+    return input_kind(sizes)(population.parameter(inputs, width, std=(gain / active) ** 0.5).data)
 
 
 class MLP(nn.Module):
@@ -66,8 +58,7 @@ class MLP(nn.Module):
         output_kind: type[nn.Parameter] = nn.Parameter,
     ) -> None:
         super().__init__()
-        kind = Lookup if all(map(is_sparse, sizes)) else nn.Parameter
-        self.hidden = input_weights(population, sizes, width, 2, kind)
+        self.hidden = input_weights(population, sizes, width, gain=2)
         self.hidden_bias = population.parameter(width)
         self.output = output_kind(population.parameter(outputs, width, std=gain / width**0.5).data)
         self.output_bias = population.parameter(outputs)

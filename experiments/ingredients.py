@@ -16,7 +16,6 @@ ROCKS = "+method=gru_craux +rung=rock_sample_7 steps=1e6"
 CORRIDOR = "+method=gru_craux +rung=heaven_hell_8 steps=1e6"
 LONG_CORRIDOR = "+method=gru_craux +rung=heaven_hell_12"
 T_MAZE = "env=passive_t_maze"
-WIDE = "env=gymnasium env.id=cues:VectorCue-v0 +env.kwargs.size=512 steps=1e5"
 ABLATIONS = [
     (ROCKS, "learner.barrier_weight=0 learner.final_barrier_weight=0"),
     (CORRIDOR, "learner.bonus_weight=0"),
@@ -25,7 +24,6 @@ ABLATIONS = [
     (LONG_CORRIDOR, "learner.eligibility_traces=false"),
     (T_MAZE, "learner.critic_clock=false"),
     (SHOPPING, "optimizer.actor_lr_factor=1 optimizer.critic_lr_factor=1"),
-    (WIDE, "optimizer.wide_lr_factor=1"),
     (T_MAZE, "learner.robust_scales=false"),
     (T_MAZE, "optimizer.max_step=null"),
 ]
@@ -35,12 +33,11 @@ def final_scores(overrides: str) -> pd.Series:
     """Each seed's last evaluation."""
     common = "seed=[8000,8001,8002,8003,8004]", "measures=false", "output_dir=multirun_outputs/ingredients"
     curves = crax.train(*overrides.split(), *common, *sys.argv[1:])
-    metric = "sampled_return" if overrides.startswith((T_MAZE, WIDE)) else "sampled_discounted_return"
+    metric = "sampled_return" if overrides.startswith(T_MAZE) else "sampled_discounted_return"
     return curves.groupby("seed")[metric].last()
 
 
 if __name__ == "__main__":
-    sys.path.append(str(HERE / "problems"))
     tables = {
         (problem, off): pd.DataFrame(
             {"with": final_scores(problem), "without": final_scores(f"{problem} {off}")}

@@ -219,7 +219,6 @@ class Optimizer(Component):
     lr: float = positive()
     aux_lr: float = positive()
     lookup_lr_factor: float = positive()
-    wide_lr_factor: float = positive()
     actor_lr_factor: float = positive()
     critic_lr_factor: float = positive()
     final_lr_fraction: float = between(0, 1)

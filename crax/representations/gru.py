@@ -7,7 +7,7 @@ from torch import Tensor
 
 from crax.envs.base import Spec
 from crax.errors import require
-from crax.networks import Size, input_weights, token_kind
+from crax.networks import Size, input_weights
 from crax.ops.checked import Checked, Entry
 from crax.ops.eligibility import Eligibility, advance, connect
 from crax.ops.gru import GRUWeights, gru_step, gru_unroll
@@ -26,7 +26,7 @@ class GRU(Representation):
         self.population = population
         self.size = Size(width, width)
         token = Size(spec.token_width, spec.token_entries)
-        self.input = input_weights(population, [token], 3 * width, 1, token_kind(token))
+        self.input = input_weights(population, [token], 3 * width, gain=1)
         self.input_bias = population.parameter(3 * width)
         # Units start with a range of time scales, so that the distant past reaches a loss at all.
         self.input_bias.data[:, width : 2 * width] = torch.linspace(0, keep_bias, width)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from crax.envs.base import Spec
 from crax.errors import require
-from crax.networks import Size, token_kind
+from crax.networks import Size, input_kind
 from crax.ops.sparse import Sparse
 from crax.population import Population
 from crax.population.stack import Stack
@@ -44,7 +44,7 @@ class Embedding(nn.Module):
 
     def __init__(self, spec: Spec, width: int) -> None:
         super().__init__()
-        kind = token_kind(Size(spec.token_width, spec.token_entries))
+        kind = input_kind([Size(spec.token_width, spec.token_entries)])
         self.weight = kind(torch.randn(spec.token_width, width) / spec.token_entries**0.5)
         self.bias = nn.Parameter(torch.zeros(width))
 

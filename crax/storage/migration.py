@@ -33,8 +33,7 @@ _UNSTATED: list[tuple[str, tuple[str, ...], dict[str, Any]]] = [
     ("representation", ("lru",), {"layer_norm": False}),
     ("learner", ("a2c", "ppo"), _ENTROPY_ALONE | {"robust_scales": False, "entropy_decay_share": 1.0}),
     ("optimizer", _OPTIMIZERS, {"max_step": None, "heat_exponent": 0.0}),
-    ("optimizer", _OPTIMIZERS, {"lookup_lr_factor": 1.0, "wide_lr_factor": 1.0}),
-    ("optimizer", _OPTIMIZERS, {"actor_lr_factor": 1.0, "critic_lr_factor": 1.0}),
+    ("optimizer", _OPTIMIZERS, {"lookup_lr_factor": 1.0, "actor_lr_factor": 1.0, "critic_lr_factor": 1.0}),
 ]
 
 

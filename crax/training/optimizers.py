@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from crax.networks import ActorOutput, CriticOutput, Lookup, Wide
+from crax.networks import ActorOutput, CriticOutput, Lookup
 from crax.ops.descent import Rule, descend, norm
 from crax.population import PerSeed
 from crax.population.tensors import register
@@ -39,7 +39,6 @@ class Adam(nn.Module):
         max_step: float | None,
         heat_exponent: float,
         weight_decay: float = 0.0,
-        wide_lr_factor: float = 0.2,
         actor_lr_factor: float = 0.5,
         critic_lr_factor: float = 3.0,
     ) -> None:
@@ -49,7 +48,7 @@ class Adam(nn.Module):
         self.schedule: Schedule = Linear(final_lr_fraction)
         self.heat_exponent = heat_exponent
         # A row of a look-up moves its layer's output by its own step. A dense layer adds up many steps.
-        kinds: dict[type, float] = {Lookup: lookup_lr_factor, Wide: wide_lr_factor}
+        kinds: dict[type, float] = {Lookup: lookup_lr_factor}
         kinds |= {ActorOutput: actor_lr_factor, CriticOutput: critic_lr_factor}
         factors = (kinds.get(type(weight), 1.0) for weight in weights)
         rules = [

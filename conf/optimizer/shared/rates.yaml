@@ -1,7 +1,6 @@
 lr: 0.003  # of the weights that the RL loss trains
 aux_lr: 0.008  # of those that only the auxiliary loss trains
 lookup_lr_factor: 6.0  # on either, for the weights that read one-hot and other sparse inputs
-wide_lr_factor: 0.2  # on either, for an encoder's input weights where a token has over 64 entries
 actor_lr_factor: 0.5  # on lr, for the weights of the actor's last layer
 critic_lr_factor: 3.0  # and for those of the critic's
 heat_exponent: 0.25  # both are multiplied by the learner's heat to this power, and by at least 0.1
