@@ -76,8 +76,7 @@ bench: .venv/.installed-bench
 test: .venv/.browser
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/pytest -n 2
+	$(BIN)/mypy & types=$$!; $(BIN)/pytest -n 2; tests=$$?; wait $$types && exit $$tests
 
 .PHONY: test-slurm
 test-slurm: .venv/.installed-dev

@@ -13,16 +13,11 @@ from crax.metrics.names import is_measure
 from crax.report import Report, figures
 from crax.report.naming import arranged
 from crax.report.optima import TARGET, Optimum
-from crax.storage.scores import BY_TRAINING
 from crax.storage.store import FINISHED
 
 HERE = Path(__file__).parent
 TABLES = ("curves", "summary", "comparisons")
 TEXT = {"variant": "", "other_variant": "", "missing": "", "note": ""}
-# Of the summary of a study whose runs have no evaluation.
-UNEVALUATED = {"scored_by": BY_TRAINING, "unclear": 0, "note": ""} | dict.fromkeys(
-    ("greedy_mean", "greedy_se", "cut_share", "greedy_cut_share"), float("nan")
-)
 
 
 def keep(study: str) -> None:
@@ -41,7 +36,7 @@ def kept(study: str, methods: str = "") -> Report:
         for name in TABLES
     )
     curves, summary, comparisons = (table[table["method"].str.startswith(methods)] for table in tables)
-    summary = summary.assign(**UNEVALUATED | dict(summary)).astype({"steps_to_target": "Int64"})
+    summary = summary.astype({"steps_to_target": "Int64"})
     summary = arranged(summary.drop(columns=["order", "colour"], errors="ignore"), {})
     optima = {
         row.problem: Optimum(row.optimum_low, row.optimum_high, (row.optimum_low - row.target) / (1 - TARGET))

@@ -26,8 +26,8 @@ class Layer(nn.Module):
         self.gain = (2 / inputs) ** 0.5 / STD
 
     def forward(self, x: Tensor) -> Tensor:
-        """[rows, inputs] → [rows, outputs]"""
-        return torch.addmm(self.bias, x, self.gain * self.weight)
+        """Each run of `inputs` numbers is a row → [rows, outputs]."""
+        return torch.addmm(self.bias, x.reshape(-1, len(self.weight)), self.gain * self.weight)
 
 
 class CNN(ObservationEmbedding):
@@ -53,7 +53,7 @@ class CNN(ObservationEmbedding):
         x = picture.movedim(1, -1).flatten(1)
         x = x.index_select(1, self.order) - (0.9 * x.mean(1, keepdim=True) + 0.05)
         for layer in self.layers:
-            x = layer(x.view(-1, len(layer.weight))).relu_()
+            x = layer(x).relu_()
         cells = x.unflatten(0, (len(picture), -1))
         # One part says where things are, and the other what they are, wherever they are.
         features = self.where((cells - cells.mean(1, keepdim=True)).flatten(1)) + self.what(cells.amax(1))

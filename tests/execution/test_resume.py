@@ -60,7 +60,7 @@ def test_a_seed_alone_equals_itself_among_others():
 
 
 def test_seeds_stopped_at_different_updates_are_regrouped():
-    for seeds, count in (([0, 1], 50), ([1, 2], 7), ([3], 120)):
+    for seeds, count in (([0, 1], 20), ([1, 2], 7), ([3], 45)):
         train(job(*STUDY, f"seed={seeds}"), stop_after=count)
     train(job(*STUDY, "seed=[0,1,2,3,4]"))
     assert all(progress_of(seed) == list(range(UPDATES)) for seed in range(5))

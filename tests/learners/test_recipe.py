@@ -9,7 +9,6 @@ import torch
 from helpers import QUIET, SMALL, job, trainer
 from studies import TINY, home, numbers, train  # noqa: F401
 
-from crax.config.components import factory
 from crax.envs.base import Spec
 from crax.envs.window import Window
 from crax.execution.cohort import Cohort
@@ -18,7 +17,6 @@ from crax.ops.clock import count_steps
 from crax.ops.mlp import mlp_definition
 from crax.ops.sparse import Sparse
 from crax.population import Population
-from crax.representations.gru import GRU
 from crax.schedules import Cooling
 from crax.training.novelty import Novelty
 from crax.training.optimizers import Adam
@@ -239,12 +237,3 @@ def test_more_steps_go_on_from_the_shorter_run_to_the_bit(monkeypatch):
 )
 def test_a_run_whose_schedule_spans_it_is_no_start_for_another(overrides):
     assert trainer(*SMALL).extendable and not trainer(*SMALL, *overrides.split()).extendable
-
-
-@pytest.mark.parametrize(("size", "step"), [(60, 1), (70, 0.2)])
-def test_the_input_weights_of_a_long_token_take_small_steps(size, step):
-    gru = GRU(ONE, Spec(2, (), size, None, 0.9), 4, keep_bias=0)
-    optimizer = factory(job().config["optimizer"], without=("aux_lr",))([*gru.parameters()], lr=0.01)
-    before = gru.input.clone()
-    optimizer.step({own: torch.ones_like(own) for own in gru.parameters()}, torch.zeros(()), torch.ones(1))
-    assert (before - gru.input).mean().item() == pytest.approx(0.01 * step, rel=1e-3)

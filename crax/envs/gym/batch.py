@@ -115,7 +115,7 @@ class GymEnvironment(Environment):
 
     def _restart(self, lanes: list[int]) -> None:
         seeds = np.array(lanes) // self.shape[1]
-        _draw_seeds(self._stream, seeds)
+        _draw_seeds(self._stream, seeds, SEEDS)
         with self.problem.blamed():
             for n, seed in zip(lanes, seeds.tolist(), strict=True):
                 self.lanes[n].reset(seed)
@@ -181,10 +181,10 @@ def _spec(problem: GymProblem) -> Spec:
 
 
 @Kernel
-def _draw_seeds(stream: Any, seeds: Any) -> None:
+def _draw_seeds(stream: Any, seeds: Any, count: int) -> None:
     """Replaces each place in the population with an episode's seed, drawn from that place's stream."""
     for n in range(len(seeds)):
-        seeds[n] = int(draw(stream, seeds[n]) * SEEDS)
+        seeds[n] = int(draw(stream, seeds[n]) * count)
 
 
 def _copy(targets: Sequence[np.ndarray], sources: Sequence[np.ndarray]) -> None:
