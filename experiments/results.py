@@ -38,9 +38,13 @@ def kept(study: str, methods: str = "") -> Report:
     curves, summary, comparisons = (table[table["method"].str.startswith(methods)] for table in tables)
     summary = summary.astype({"steps_to_target": "Int64"})
     summary = arranged(summary.drop(columns=["order", "colour"], errors="ignore"), {})
+    # Bounds that lie far apart give no target.
+    scales = ((summary.optimum_low - summary.target) / (1 - TARGET)).fillna(
+        summary.optimum_high - summary.optimum_low
+    )
     optima = {
-        row.problem: Optimum(row.optimum_low, row.optimum_high, (row.optimum_low - row.target) / (1 - TARGET))
-        for row in summary.itertuples()
+        row.problem: Optimum(row.optimum_low, row.optimum_high, scale)
+        for row, scale in zip(summary.itertuples(), scales, strict=True)
     }
     runs, metrics = summary.assign(status=FINISHED), [*curves["metric"].unique()]
     return Report([], metrics, runs, pd.DataFrame(), curves, summary, comparisons, optima)
