@@ -1,7 +1,6 @@
 defaults:
   - schema
   - _self_
-  - env: heaven_hell
   - embedding: cnn
   - representation: gru
   - aux_topology: none
@@ -9,6 +8,7 @@ defaults:
   - learner: a2c
   - critic: history
   - optimizer: adam
+  - env: heaven_hell  # last, so that it can bring its own choice of the others
   - override hydra/sweeper: batched_seeds
   - override hydra/hydra_logging: disabled
   - override hydra/job_logging: none  # `disabled` would silence a launcher in its own logs

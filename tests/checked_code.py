@@ -21,7 +21,8 @@ REPLAYED = {
     "attention": ["representation=attention", "learner=ppo", "critic=history_state"],
     "entropy": ["+method=gru_craux", "+tuned=paper", "aux_task.latent=3"],
     "replay": [*METHODS["GRU-RAux"], *REPLAY, "replay.length=7"],
-    "masks": ["env=pobax_battleship", *METHODS["GRU-RAux"]],
+    "masks": ["env=pobax_battleship", *METHODS["GRU-RAux"][:2], "aux_task=per_action"],
+    "signs": [*CART_POLE, *METHODS["GRU-RAux"][:2], "aux_task=per_action"],
     "Gymnasium": [*CART_POLE, *METHODS["GRU-CRAux"]],
     "parts": ["env=gymnasium", "env.id=popgym-BattleshipEasy-v0", *METHODS["GRU"]],
     "pictures": ["env=gymnasium", "env.id=cues:PixelCue-v0", "+env.kwargs.side=16", *METHODS["GRU"]],
@@ -43,7 +44,9 @@ def lines():
     codes += [value for module in modules for value in vars(module).values() if isinstance(value, Checked)]
     for code in codes:
         code.is_listed()
-    return sorted(found | {line for code in codes for line in code.source.lines})
+        found |= code.source.lines
+        code.source = None  # so that it is compared with the new list
+    return sorted(found)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 defaults:
   - /schemas/env/pobax_rock_sample@_here_
+  - override /aux_task@_global_.aux_task: per_action  # the suite's setting
 
 name: pobax_rock_sample
 _target_: crax.envs.pobax.rock_sample.rock_sample

@@ -1,5 +1,6 @@
 defaults:
   - /schemas/env/pobax_t_maze@_here_
+  - override /aux_task@_global_.aux_task: per_action  # the suite's setting
 
 name: pobax_t_maze
 _target_: crax.envs.pobax.t_maze.t_maze

@@ -11,6 +11,6 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      +method: gru_craux,gru
+      +entry: gru_craux,gru
       env.size: 250,1000
       seed: range(8000,8005)

@@ -8,6 +8,6 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      +method: gru_craux,gru
+      +entry: gru_per_action,gru_craux,gru
       +task: rock_sample_7_8,tag,hallway,hallway2
-      seed: range(8000,8005)
+      seed: range(8000,8003)

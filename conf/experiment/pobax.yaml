@@ -7,6 +7,6 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      +method: gru_craux,gru
+      +entry: gru_per_action,gru_craux,gru
       +task: pobax_t_maze,pobax_rock_sample_11,pobax_rock_sample_15,pobax_battleship
       seed: range(8000,8003)

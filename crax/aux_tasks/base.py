@@ -8,8 +8,14 @@ from crax.representations.base import Representation
 
 
 class AuxTask(nn.Module):
+    lr_factor = 1.0  # on the rate of the weights that only its loss trains
+
     def attach(self, encoder: Representation) -> None:
         """Called once, with the encoder that this task trains."""
+
+    def inform(self, actor: nn.Module) -> nn.Module:
+        """Called once. A task may return an actor that also reads its predictions."""
+        return actor
 
     def forward(self, x: Tensor, window: Window) -> Losses:
         """Given x = φ(h) [seeds, time, lanes, width]: "aux_loss" to minimise, and anything else to log."""

@@ -32,16 +32,21 @@ class OutcomeLikelihood(nn.Module):
 
     The reward is discrete where it has few values. Otherwise it is compressed by asinh, in units of the
     mean |reward| among those so far that were not 0. Real observations come compressed in their tokens.
+    With `signs`, such a reward has two parts: its sign, which is discrete, and its size.
     A picture is predicted as its thumbnail, and a mask is not predicted.
     """
 
-    def __init__(self, population: Population, spec: Spec) -> None:
+    def __init__(self, population: Population, spec: Spec, signs: bool = False) -> None:
         super().__init__()
         self.spec = spec
         few = spec.rewards is not None and len(spec.rewards) <= MAX_REWARD_CLASSES
         self.rewards = population.tensor(spec.rewards) if few else None  # type: ignore[arg-type]
-        self.categories = spec.categories + ((len(self.rewards),) if self.rewards is not None else ())
+        self.signs = signs and not few
+        self.categories = spec.categories + ((3,) * signs if self.rewards is None else (len(self.rewards),))
         self.n_reals = spec.n_reals + (not few)
+        # A size is often constant. Were it predicted sharply, its gradient would drown that of the sign.
+        least = [MIN_VARIANCE] * (self.n_reals - self.signs) + [1.0] * self.signs
+        self.least_variance = population.tensor(least, torch.float32)
         self.n_outputs = sum(self.categories) + 2 * self.n_reals
         self.token_width = spec.token_width
         self.size = Size(spec.token_width + (self.categories[-1] if few else 1), spec.token_entries + 1)
@@ -58,7 +63,9 @@ class OutcomeLikelihood(nn.Module):
         reals = value[..., split : split + spec.n_reals]
         if self.rewards is None:
             reward_index, reward_value = torch.zeros_like(reward, dtype=torch.long), self._compress(reward)
-            reals = torch.cat([reals, reward_value], dim=-1)
+            reals = torch.cat([reals, reward_value.abs() if self.signs else reward_value], dim=-1)
+            if self.signs:
+                classes = torch.cat([classes, reward.sign().long() + 1], dim=-1)
         else:
             reward_index, reward_value = torch.bucketize(reward, self.rewards), torch.ones_like(reward)
             classes = torch.cat([classes, reward_index], dim=-1)
@@ -70,7 +77,7 @@ class OutcomeLikelihood(nn.Module):
         if not self.n_reals:
             return log_prob_and_entropy(outputs, self.categories, target.classes)[0]
         logits, mean, spread = outputs.split([sum(self.categories), self.n_reals, self.n_reals], dim=-1)
-        variance = MIN_VARIANCE + spread.contiguous().exp()
+        variance = self.least_variance + spread.contiguous().exp()
         log_p = -0.5 * ((target.reals - mean).square() / variance + (2 * math.pi * variance).log()).sum(-1)
         if self.categories:
             log_p = log_p + log_prob_and_entropy(logits.contiguous(), self.categories, target.classes)[0]

@@ -5,6 +5,8 @@ from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
+import numpy as np
+
 from crax.config.components import factory, load_problem
 from crax.envs.base import Environment, Spec
 from crax.envs.finite import FiniteEnvironment
@@ -13,6 +15,7 @@ from crax.learners.base import ActorCritic
 from crax.ops.checked import fast_paths
 from crax.population import Population
 from crax.representations.base import Representation
+from crax.representations.without_mask import WithoutMask
 from crax.topologies import Topology
 from crax.training.replay import Replay
 from crax.training.rollout import Rollout
@@ -43,13 +46,16 @@ def _build(config: dict[str, Any], population: Population, problem: Any) -> Trai
     )
 
     make_optimizer = factory(config["optimizer"], without=("aux_lr",))
+    aux_lr = np.multiply(
+        config["optimizer"]["aux_lr"], topology.task.lr_factor if topology.task else 1
+    ).tolist()
     replays = config["replay"]["updates"] and topology.aux_parameters()
     return Trainer(
         topology,
         learner,
         rollout,
         make_optimizer,
-        partial(make_optimizer, lr=config["optimizer"]["aux_lr"]),
+        partial(make_optimizer, lr=aux_lr),
         Replay(population, rollout.window, **config["replay"]) if replays else None,
         config["steps"],
     )
@@ -67,11 +73,17 @@ def build_networks(
     def make_memory(seen: Spec) -> Representation:
         return factory(config["representation"], population, seen)()
 
-    make_encoder = factory(config["embedding"], population, spec, make_memory)
+    def make_reader(seen: Spec) -> Representation:
+        return factory(config["embedding"], population, seen, make_memory)()
+
+    def make_encoder() -> Representation:
+        return WithoutMask(spec, make_reader) if spec.masked and not spec.shows_mask else make_reader(spec)
+
     make_task = factory(config["aux_task"], population, spec)
     topology = factory(config["aux_topology"])(make_encoder, make_task)
-    if topology.task:
-        topology.task.attach(topology.encoders[-1])
     sizes = [encoder.size for encoder in topology.encoders]
     learner = factory(config["learner"], population, spec)(sizes, make_critic=factory(config["critic"]))
+    if topology.task:
+        topology.task.attach(topology.encoders[-1])
+        learner.actor = topology.task.inform(learner.actor)
     return topology, learner

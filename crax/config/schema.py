@@ -139,6 +139,7 @@ class LRU(Labelled):
     max_radius: float = between(0.001, 0.99999)
     max_phase: float = positive()
     layer_norm: bool = MISSING
+    input_gate: bool = MISSING
 
 
 @dataclass
@@ -174,6 +175,11 @@ class VAE(Component):
 @dataclass
 class Direct(Labelled):
     width: int = between(1, 4096)
+
+
+@dataclass
+class PerAction(Direct):
+    lr_factor: float = positive()
 
 
 @dataclass
@@ -325,7 +331,13 @@ OPTIONS: dict[str, dict[str, type]] = {
         "attention": Attention,
     },
     "aux_topology": {"none": NoAux, "raux": RAux, "craux": Labelled, "aux_only": Labelled, "twin": Twin},
-    "aux_task": {"vae": VAE, "direct": Direct, "multi_step": MultiStep, "latent": Latent},
+    "aux_task": {
+        "vae": VAE,
+        "direct": Direct,
+        "per_action": PerAction,
+        "multi_step": MultiStep,
+        "latent": Latent,
+    },
     "learner": {"a2c": A2C, "ppo": PPO},
     "critic": {"history": Component, "history_state": StateCritic},
     "optimizer": {"adam": Adam, "adamw": AdamW, "rmsprop": RMSprop},

@@ -33,6 +33,7 @@ class Spec:
     masked: bool = False
     picture: tuple[int, int, int] | None = None  # height, width and channels
     state: Size | None = None  # of the hidden state as a sparse vector, if the problem can tell it
+    shows_mask: bool = True  # if not, encoders get tokens without it
 
     @property
     def action_entries(self) -> int:

@@ -89,7 +89,7 @@ class ActorCritic(nn.Module):
             entropy_weight, final_entropy_weight, entropy_decay_share, population.device
         )
         self.distribution = distribution_for(spec)
-        self.actor = MLP(population, sizes, width, self.distribution.n_outputs, 0.01, ActorOutput)
+        self.actor: nn.Module = MLP(population, sizes, width, self.distribution.n_outputs, 0.01, ActorOutput)
         self.critic = make_critic(population, spec, sizes, width, critic_clock)
         self.largest_reward = nn.Buffer(population.zeros() + TINY)  # seen so far
         self.typical_reward = TypicalReward(population, normalisation_rate) if robust_scales else None

@@ -7,8 +7,7 @@ from torch import Tensor
 
 from crax.metrics.logs import Losses
 from crax.ops.scan import reverse_scan
-
-STEPS = (-2, -1)
+from crax.ops.sums import window_mean
 
 
 def advantages(
@@ -31,20 +30,20 @@ def advantages(
 
 def policy_gradient_loss(log_pi_t: Tensor, advantage_t: Tensor) -> Tensor:
     """−A_t log π(a_t | h_t)"""
-    return -(advantage_t * log_pi_t).mean(STEPS)
+    return -window_mean(advantage_t * log_pi_t)
 
 
 def clipped_surrogate_loss(ratio_t: Tensor, advantage_t: Tensor, epsilon: float) -> Tensor:
     """−min(ρ_t A_t, clip(ρ_t, 1 ± ε) A_t), where ρ_t = π(a_t | h_t) / π_old(a_t | h_t)."""
     clipped_t = ratio_t.clamp(1 - epsilon, 1 + epsilon)
-    return -(ratio_t * advantage_t).minimum(clipped_t * advantage_t).mean(STEPS)
+    return -window_mean((ratio_t * advantage_t).minimum(clipped_t * advantage_t))
 
 
 def actor_critic_loss(
     policy_loss: Tensor, entropy_t: Tensor, error_t: Tensor, entropy_weight: Tensor, value_weight: Tensor
 ) -> tuple[Tensor, Losses]:
     """policy_loss − entropy_weight · H_t + value_weight · (V(h_t) − target_t)², and its terms to log."""
-    entropy, value_loss = entropy_t.mean(STEPS), error_t.square().mean(STEPS)
+    entropy, value_loss = window_mean(entropy_t), window_mean(error_t * error_t)
     entropy_loss = -entropy_weight * entropy
     logs = {
         "entropy": entropy,

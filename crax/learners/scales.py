@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from crax.ops.sums import window_sum
 from crax.population import Population, per_seed_mean
 
 TINY = 1e-12  # the size of rewards until there is one
@@ -50,8 +51,8 @@ class TypicalReward(nn.Module):
 
     def forward(self, reward: Tensor) -> Tensor:
         """Takes in rewards [seeds, time, lanes] → [seeds]."""
-        count = (reward != 0).sum((1, 2))
+        count = window_sum(reward != 0)
         keep = 1 - self.rate * count.sign()
-        self.total.mul_(keep).add_(reward.abs().sum((1, 2)))
+        self.total.mul_(keep).add_(window_sum(reward.abs()))
         self.count.mul_(keep).add_(count)
         return (self.total / self.count).nan_to_num(nan=TINY)

@@ -29,11 +29,12 @@ def count_steps(age: Tensor, done: Tensor, before: Tensor, after: Tensor) -> Non
     ):
         return _count_steps(age, done, before, after)
     places = torch.arange(DIGITS, device=age.device)
-    for t in range(done.shape[1]):
-        following = (age + ~done[:, t]).clamp(max=MOST_STEPS)
-        for out, count in ((before, age), (after, following)):
-            out[:, t] = BASE * places + (count[..., None] >> BITS * places & BASE - 1)
-        age.copy_(following * ~done[:, t])
+    times = torch.arange(done.shape[1] + 1, device=age.device)[:, None]
+    began = torch.cat([-age[:, None], times[1:].where(done, -age[:, None])], dim=1).cummax(1).values
+    counts = (times - began).clamp(max=MOST_STEPS)  # before each step, and after the last
+    for out, count in ((before, counts[:, :-1]), (after, (counts[:, :-1] + ~done).clamp(max=MOST_STEPS))):
+        out.copy_(BASE * places + (count[..., None] >> BITS * places & BASE - 1))
+    age.copy_(counts[:, -1])
     return None
 
 

@@ -88,7 +88,10 @@ class Kernel:
     def __call__(self, *arguments: Any) -> None:
         if recorder := RECORDER.get():
             return recorder.kernel(self, arguments)
-        return self._run(_unwrap(arguments))
+        return self._call(arguments)
+
+    def _call(self, arguments: tuple[Any, ...]) -> None:
+        self._run(_unwrap(arguments))
 
     def __deepcopy__(self, _: Any) -> "Kernel":
         return self
@@ -126,17 +129,14 @@ class Kernel:
 class Callback(Kernel):
     """Plain Python, which call replay runs every time. Its results go into tensors that it is given."""
 
-    def __init__(self, function: Callable[..., None], arrays: bool = False) -> None:
-        """With `arrays`, the function sees its tensors as a kernel does."""
-        self.function, self._given = function, _unwrap if arrays else tuple
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.function = function
 
-    def __call__(self, *arguments: Any) -> None:
-        if recorder := RECORDER.get():
-            return recorder.kernel(self, arguments)
-        return self.function(*self._given(arguments))
+    def _call(self, arguments: tuple[Any, ...]) -> None:
+        self.function(*arguments)
 
     def bind(self, *arguments: Any) -> Callable[[], None]:
-        call = partial(self.function, *self._given(arguments))
+        call = partial(self.function, *arguments)
         call()
         return call
 

@@ -1,7 +1,7 @@
 """Kernels for `representations/lru.py`, whose `forward` is their definition.
 
 The last of the weights is what `LRU.coefficients` gives. What is kept of a step is u's two parts, the sum
-under the tanh, and the inverse of that sum's standard deviation.
+under the tanh, the gate, and the inverse of that sum's standard deviation.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from crax.ops import matrix
 from crax.ops.gru import carry_over
 from crax.ops.kernel import Kernel, helper, inline
-from crax.ops.simd import WIDTH, flat, load, load_or, rows, store, tanh, total
+from crax.ops.simd import WIDTH, flat, load, load_or, rows, sigmoid, store, tanh, total
 
 EPS = 1e-5  # nn.LayerNorm's
 
@@ -28,24 +28,26 @@ def forward(
         for top in range(0, states.shape[1], lanes):
             carry_over(before, state, flat(first, s)[top:])
             state, own = rows(states, s)[top : top + lanes], rows(kept, s)[top : top + lanes]
-            inputs, sums = own[:, : 3 * width], own[:, 2 * width : 3 * width]
+            inputs, sums = own[:, : 4 * width], own[:, 2 * width : 3 * width]
             matrix.repeat_row(inputs, rows(b_x, s))
             matrix.add_lookup(inputs, rows(tokens[0], s)[top:], rows(tokens[1], s)[top:], rows(w_x, s))
             _turn(state, before, own, rows(coefficients, s))
             matrix.product(sums, state, rows(w_out, s), sums)
-            _squash(rows(features, s)[top:], sums, own[:, 3 * width])
+            _squash(rows(features, s)[top:], sums, own[:, 4 * width])
 
 
 @helper
 def _turn(state: Any, before: Any, u: Any, coefficients: Any) -> None:
     width = coefficients.shape[1]
-    reals, imaginaries = state[:, :width], state[:, width:]
+    reals, imaginaries, gates = state[:, :width], state[:, width:], u[:, 3 * width : 4 * width]
     for j in range(0, width, WIDTH):
         cos, sin, gain = load(coefficients, 0, j), load(coefficients, 1, j), load(coefficients, 2, j)
         for i in range(len(state)):
             real, imaginary = load(before, i, j), load(before, i, width + j)
-            store(reals, i, j, cos * real - sin * imaginary + gain * load(u, i, j))
-            store(imaginaries, i, j, sin * real + cos * imaginary + gain * load(u, i, width + j))
+            gate = sigmoid(load(gates, i, j))
+            store(gates, i, j, gate)
+            store(reals, i, j, cos * real - sin * imaginary + gain * gate * load(u, i, j))
+            store(imaginaries, i, j, sin * real + cos * imaginary + gain * gate * load(u, i, width + j))
 
 
 @inline
@@ -78,14 +80,14 @@ def backward(
     weights: Any, initial: Any, tokens: Any, first: Any, stepped: Any, d_features: Any, d_weights: Any
 ) -> None:
     (states, features, kept), lanes, (_, size, width) = stepped, initial.shape[1], d_features.shape
-    d_inputs, d_states = np.empty((size, 3 * width), np.float32), np.empty((size, 2 * width), np.float32)
+    d_inputs, d_states = np.empty((size, 4 * width), np.float32), np.empty((size, 2 * width), np.float32)
     before, later = np.empty((lanes, 2 * width), np.float32), np.empty((lanes, 2 * width), np.float32)
     w_out_t, zero = np.empty((width, 2 * width), np.float32), np.zeros((1, 2 * width), np.float32)
-    d_sums = d_inputs[:, 2 * width :]
+    d_sums = d_inputs[:, 2 * width : 3 * width]
     for s in range(len(initial)):
         own, d_coefficients = rows(kept, s), matrix.zeroed(rows(d_weights[3], s))
         _unsquash(
-            d_sums, rows(d_features, s), rows(features, s), own[:, 2 * width : 3 * width], own[:, 3 * width]
+            d_sums, rows(d_features, s), rows(features, s), own[:, 2 * width : 3 * width], own[:, 4 * width]
         )
         matrix.transpose(w_out_t, rows(weights[2], s))
         matrix.product(d_states, d_sums, w_out_t, zero)
@@ -129,6 +131,7 @@ def _unturn(d_state: Any, later: Any, before: Any, u: Any, coefficients: Any, d_
     """`later` comes in as the gradient from later steps, and leaves as that for earlier ones."""
     width = coefficients.shape[1]
     halves = later[:, :width], later[:, width:], d_u[:, :width], d_u[:, width : 2 * width]
+    d_gates = d_u[:, 3 * width :]
     for j in range(0, width, WIDTH):
         cos, sin, gain = load(coefficients, 0, j), load(coefficients, 1, j), load(coefficients, 2, j)
         d_cos, d_sin, d_gain = load(d_own, 0, j), load(d_own, 1, j), load(d_own, 2, j)
@@ -139,11 +142,14 @@ def _unturn(d_state: Any, later: Any, before: Any, u: Any, coefficients: Any, d_
             )
             real, imaginary = load(before, i, j), load(before, i, width + j)
             d_cos, d_sin = d_cos + a * real + b * imaginary, d_sin + b * real - a * imaginary
-            d_gain = d_gain + a * load(u, i, j) + b * load(u, i, width + j)
+            gate = load(u, i, 3 * width + j)
+            along = gate * (a * load(u, i, j) + b * load(u, i, width + j))
+            d_gain = d_gain + along
+            store(d_gates, i, j, gain * along * (1 - gate))
             store(halves[0], i, j, cos * a + sin * b)
             store(halves[1], i, j, cos * b - sin * a)
-            store(halves[2], i, j, gain * a)
-            store(halves[3], i, j, gain * b)
+            store(halves[2], i, j, gain * gate * a)
+            store(halves[3], i, j, gain * gate * b)
         store(d_own, 0, j, d_cos)
         store(d_own, 1, j, d_sin)
         store(d_own, 2, j, d_gain)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from crax.ops.kernel import all_inside, array_helper, helper, inline, inside
-from crax.ops.simd import WIDTH, load, store, total
+from crax.ops.simd import TILE, WIDTH, load, store, total, transpose_tile
 
 Matrix = Any  # a 2-D array; but for the left factor of a product, its rows must be contiguous
 _LEAST_RUN = 16  # of consecutive indices, from which a product is quicker than look-ups
@@ -49,7 +49,7 @@ def dots(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
     """c = start[0] + a @ b.T, for a c too narrow to fill a vector."""
     for i in range(len(c)):
         for n in range(len(b)):
-            c[i, n] = start[0, n] + _dot(a, i, b, n)
+            c[i, n] = start[0, n] + dot(a, i, b, n)
 
 
 @helper
@@ -57,11 +57,11 @@ def looked_up_dots(c: Matrix, a: Matrix, index: Matrix, b: Matrix) -> None:
     """c[i, k] = a[i] · b[index[i, k]], for each row of a."""
     for i in range(len(a)):
         for k in range(index.shape[1]):
-            c[i, k] = _dot(a, i, b, inside(index[i, k], len(b)))
+            c[i, k] = dot(a, i, b, inside(index[i, k], len(b)))
 
 
 @inline
-def _dot(a: Matrix, i: int, b: Matrix, n: int) -> Any:
+def dot(a: Matrix, i: int, b: Matrix, n: int) -> Any:
     running = load(a, i, 0) * load(b, n, 0)
     for j in range(WIDTH, a.shape[1], WIDTH):
         running += load(a, i, j) * load(b, n, j)
@@ -150,6 +150,11 @@ def zeroed(c: Matrix) -> Matrix:
 @helper
 def transpose(c: Matrix, b: Matrix) -> None:
     """c[:] = b.T, leaving any further columns of c as they are."""
-    for i in range(b.shape[1]):
-        for j in range(b.shape[0]):
+    height, width = b.shape
+    low, right = height - height % TILE, width - width % TILE
+    for i in range(0, right, TILE):
+        for j in range(0, low, TILE):
+            transpose_tile(c, b, i, j)
+    for i in range(width):
+        for j in range(low if i < right else 0, height):
             c[i, j] = b[j, i]

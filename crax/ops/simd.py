@@ -19,6 +19,7 @@ from crax.ops.kernel import inline
 
 # Two registers, so that four rows of a product keep eight multiply-adds in flight.
 WIDTH = 32 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 16
+TILE = 8
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(_FLOAT, WIDTH), ir.VectorType(_INT, WIDTH)
@@ -97,6 +98,33 @@ def store(_: Any, matrix: Any, i: Any, j: Any, value: Any) -> Any:
     return (types.void(matrix, types.intp, types.intp, value), emit) if matrix.mutable else None
 
 
+@intrinsic
+def transpose_tile(_: Any, to: Any, source: Any, i: Any, j: Any) -> Any:
+    """to[i : i + TILE, j : j + TILE] = source[j : j + TILE, i : i + TILE].T. Both must lie within rows."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def places(n: int, top: Any, left: Any) -> list[Any]:
+            matrix = context.make_array(signature.args[n])(context, builder, arguments[n])
+            first, stride = builder.gep(matrix.data, [left]), builder.extract_value(matrix.strides, 0)
+            offsets = (builder.mul(builder.add(top, top.type(k)), stride) for k in range(TILE))
+            kind = ir.VectorType(_FLOAT, TILE).as_pointer()
+            return [cgutils.pointer_add(builder, first, offset, kind) for offset in offsets]
+
+        lines = [builder.load(place, align=4) for place in places(1, arguments[3], arguments[2])]
+        # Each round swaps one bit of the row's number with the same bit of the column's.
+        for bit in (1 << n for n in range(TILE.bit_length() - 1)):
+            upper = [TILE + k - bit if k & bit else k for k in range(TILE)]
+            masks = [ir.VectorType(_INT, TILE)([k + shift for k in upper]) for shift in (0, bit)]
+            lines = [
+                builder.shuffle_vector(lines[k & ~bit], lines[k | bit], masks[bool(k & bit)])
+                for k in range(TILE)
+            ]
+        for line, place in zip(lines, places(0, *arguments[2:]), strict=True):
+            builder.store(line, place, align=4)
+
+    return types.void(to, source, types.intp, types.intp), emit
+
+
 def _lanewise(emit: Callable[..., Any]) -> Any:
     """A function of two vectors, either of which may be given as a scalar."""
 
@@ -159,6 +187,16 @@ _as_exponent = _unary(
 )
 
 
+_sqrt = _unary(lambda builder, a: _call(builder, f"llvm.sqrt.v{WIDTH}f32", _FLOATS, a))
+_with_sign = _lanewise(lambda builder, a, b: _call(builder, f"llvm.copysign.v{WIDTH}f32", _FLOATS, a, b))
+# floor(log2(a)), for a positive a.
+_exponent = _unary(
+    lambda builder, a: builder.sitofp(
+        builder.sub(builder.ashr(builder.bitcast(a, _INTS), _INTS(23)), _INTS(127)), _FLOATS
+    )
+)
+
+
 def _seed_view(ndim: int) -> Any:
     """array[seed] as a contiguous array that owns nothing, so that slicing it costs nothing."""
 
@@ -205,6 +243,22 @@ def exp(x: Any) -> Any:
     r2 = r * r  # in pairs of terms, which shortens the chain of dependent steps
     series = (1 + r) + r2 * ((1 / 2 + r * (1 / 6)) + r2 * ((1 / 24 + r * (1 / 120)) + r2 * (1 / 720)))
     return series * _as_exponent(rounded)
+
+
+@inline
+def log(x: Any) -> Any:
+    """Of x = 2^n · m, with m within a factor of √2 of 1. There, a short series for 2 atanh is exact."""
+    n = _exponent(x * math.sqrt(2))
+    m = x / _as_exponent(n + (1.5 * 2**23 + 127))
+    r = (m - 1) / (m + 1)
+    r2 = r * r
+    return n * math.log(2) + r * (2 + r2 * (2 / 3 + r2 * (2 / 5 + r2 * (2 / 7 + r2 * (2 / 9)))))
+
+
+@inline
+def asinh(x: Any) -> Any:
+    size = minimum(_with_sign(x, 1), 1e19)  # whose square is finite
+    return _with_sign(log(size + _sqrt(size * size + 1)), x)
 
 
 @inline

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from crax.ops.random import normal
+from crax.ops.sums import window_mean
 
 # A setting that the trials of a search may vary within one population: a number, or one for each seed.
 PerSeed = float | Sequence[float]
@@ -52,4 +53,4 @@ class Population:
 
 def per_seed_mean(x: Tensor) -> Tensor:
     """[seeds, ...] → [seeds]"""
-    return x.mean(tuple(range(1, x.ndim)))
+    return window_mean(x) if x.ndim == 3 else x.mean(tuple(range(1, x.ndim)))

@@ -30,7 +30,7 @@ _GYM: dict[str, Any] = {"wrappers": [], "state_key": None, "masks": False, "join
 _UNSTATED: list[tuple[str, tuple[str, ...], dict[str, Any]]] = [
     ("env", ("gymnasium",), _GYM | {"pictures": False, "integer_codes": False, "standardise": False}),
     ("representation", ("gru",), {"keep_bias": 0.0}),
-    ("representation", ("lru",), {"layer_norm": False}),
+    ("representation", ("lru",), {"layer_norm": False, "input_gate": False}),
     ("learner", ("a2c", "ppo"), _ENTROPY_ALONE | {"robust_scales": False, "entropy_decay_share": 1.0}),
     ("optimizer", _OPTIMIZERS, {"max_step": None, "heat_exponent": 0.0}),
     ("optimizer", _OPTIMIZERS, {"lookup_lr_factor": 1.0, "actor_lr_factor": 1.0, "critic_lr_factor": 1.0}),

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from crax.envs.base import Spec
 from crax.envs.window import Window
 from crax.ops.novelty import first_visits
+from crax.ops.sums import window_sum
 from crax.population import Population, per_seed_mean
 
 BITS = 12  # of the hash that stands for an outcome
@@ -38,7 +39,7 @@ class Novelty(nn.Module):
         place = (hashed + window.reward.sign().long() * self.factors[0, 0]) >> 64 - BITS & 2**BITS - 1
         new, flat = first_visits(self.seen, place, window.done), place.flatten(1)
         self.counts.scatter_add_(1, flat, new.flatten(1).double())
-        self.episodes.add_(window.done.sum((1, 2))[:, None])
+        self.episodes.add_(window_sum(window.done).long()[:, None])
         novelty = new / (1 + self.counts.gather(1, flat) / (1 + COMMON * self.episodes)).float().view_as(new)
         self.mean.mul_(1 - RATE).add_(RATE * per_seed_mean(novelty))
         return novelty * (MOST_MEAN / self.mean).clamp(max=1).view(-1, 1, 1)

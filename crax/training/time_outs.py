@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from crax.envs.window import Window
 from crax.ops.novelty import first_visits
+from crax.ops.sums import window_sum
 from crax.population import Population
 
 
@@ -25,9 +26,9 @@ class TimeOuts(nn.Module):
         """Takes in a window → [seeds]."""
         pays = window.reward > 0
         first_pay = first_visits(self.seen, pays.long(), window.done) * pays
-        events = torch.cat(
-            [own[:, None] for own in (first_pay, window.done, window.done & ~window.terminal)], 1
-        )
-        paid, ended, cut = self.counts.mul_(1 - self.rate).add_(events.sum((2, 3))).unbind(1)
+        events = [
+            window_sum(own)[:, None] for own in (first_pay, window.done, window.done & ~window.terminal)
+        ]
+        paid, ended, cut = self.counts.mul_(1 - self.rate).add_(torch.cat(events, 1)).unbind(1)
         self.ever_paid.copy_(self.ever_paid.where(paid == 0, True))
         return (cut.minimum(ended - paid).relu() / ended).where(self.ever_paid & (ended > 0), 0)

@@ -41,8 +41,9 @@ def lstm(module, tokens):
 def lru(module, tokens, normalised=False):
     """As a sum over powers of λ, in complex numbers."""
     eigenvalue = torch.complex(-module.log_decay.exp(), module.log_phase.exp()).exp()
-    real, imaginary, direct = module.input(tokens).chunk(3, -1)
+    real, imaginary, direct, *gate = module.input(tokens).split(5, -1)
     u = (1 - eigenvalue.abs() ** 2).sqrt() * torch.complex(real, imaginary)
+    u = u / (1 + (-gate[0]).exp()) if gate else u
     s = torch.stack([sum(eigenvalue ** (t - k) * u[k] for k in range(t + 1)) for t in range(len(u))])
     y = torch.cat([s.real, s.imag], -1) @ module.output + direct
     if normalised:
@@ -63,7 +64,7 @@ def attention(module, tokens):
     ("kind", "keys", "reference"),
     [
         (LSTM, {"keep_bias": 2}, lstm),
-        (LRU, RING | {"layer_norm": False}, lru),
+        (LRU, RING | {"layer_norm": False, "input_gate": False}, lru),
         (LRU, RING | {"layer_norm": True}, partial(lru, normalised=True)),
         (Attention, {"memory": 3, "heads": 2, "head_width": 4}, attention),
     ],

@@ -228,6 +228,10 @@ ELEMENTWISE = {
     ),
     "choice": lambda a, b: (a.where(b > 0, b), a.masked_fill(~(a > b) & (a > 0), 2), a * (b > 0)),
     "copies": lambda a, b: (a.double(), a.float(), a.bool(), torch.cat([a, a * b], -1), torch.ones_like(a)),
+    "whole numbers": lambda a, b: (
+        a.floor(),
+        *([] if a.is_floating_point() else [(a * 2**58 + 3) >> 52, a >> 70, a & 2**62 - 3]),
+    ),
     "in place": lambda a, b: (a.clone().mul_(3).sub_(a), a.clone().copy_(b > 0), a.clone().zero_()),
 }
 
@@ -273,7 +277,8 @@ def test_those_operations_do_run_as_elementwise_steps():
             assert as_steps(operator, arguments, keys or {}, result), operator
             return result
 
-    a, b = torch.randn(2, 3)
+    (a, b), whole = torch.randn(2, 3), torch.arange(3)
     with Count():
         for function in ELEMENTWISE.values():
             function(a, b)
+        ELEMENTWISE["whole numbers"](whole, whole)

@@ -10,9 +10,11 @@ from crax.ops.categorical import log_prob_and_entropy, sample
 from crax.ops.gaussian import draw_and_kl
 from crax.ops.gru import GRUWeights, gru_step, gru_unroll
 from crax.ops.mlp import MLPWeights, mlp
+from crax.ops.predictions import appraise
 from crax.ops.random import normal, uniform
 from crax.ops.scan import reverse_scan
 from crax.ops.sparse import Sparse
+from crax.ops.sums import window_mean, window_sum
 from crax.population import Population
 from crax.training.optimizers import Adam, RMSprop
 
@@ -143,6 +145,29 @@ def test_gaussian(size, monkeypatch):
     torch.testing.assert_close(kl, true_kl.sum(-1).mean((1, 2)))
     for part in range(2):
         assert_kernel_matches_definition(monkeypatch, lambda part=part: draw_and_kl(q, noise)[part], [q])
+
+
+@pytest.mark.parametrize(("variables", "reals"), [(0, 2), (1, 0), (3, 1)])
+def test_appraise(size, monkeypatch, variables, reals):
+    sizes, seeds = tuple(size(17) for _ in range(variables)), size(3)
+    outputs = 30 * torch.randn(seeds, size(5), size(3), sum(sizes) + 2 * reals, size())
+    worth = weight(seeds, sum(sizes) + reals)
+    assert_kernel_matches_definition(monkeypatch, lambda: appraise(outputs, sizes, worth), [worth])
+
+
+def test_appraise_by_hand(backend):
+    # Two actions. Their classes have the odds 1:3 and 1:1, their means are 2 and −1, and a last row is spare.
+    outputs = torch.tensor([[0, 5], [np.log(3), 5], [2, -1], [9, 9]], dtype=torch.float32)[None, None]
+    found = appraise(outputs, (2,), torch.tensor([[4.0, 8, 10]]))
+    assert found.flatten().tolist() == pytest.approx([1 + 6 + 20, 2 + 4 - 10])
+
+
+def test_window_sums(size, monkeypatch):
+    x = weight(size(3), size(), size(17))
+    assert_kernel_matches_definition(monkeypatch, lambda: window_mean(x.mT), [x])
+    monkeypatch.setattr(checked, "ENABLED", True)
+    assert window_sum(x > 0).tolist() == (x > 0).sum((1, 2)).tolist()
+    torch.testing.assert_close(torch.vmap(window_sum)(x[None]), x.sum((1, 2))[None])
 
 
 def test_samples_follow_their_probabilities(backend):

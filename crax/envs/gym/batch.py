@@ -1,6 +1,5 @@
 """Steps copies of a Gymnasium environment as one batch."""
 
-from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -12,7 +11,7 @@ from crax.envs.base import THUMBNAIL, Environment, PictureToken, Spec, Token, Tr
 from crax.envs.gym.lane import REWARD, TERMINAL, Lane
 from crax.envs.gym.problem import GymProblem
 from crax.envs.gym.remote import Remote
-from crax.envs.gym.tokens import Tokens
+from crax.envs.gym.tokens import STARTED, STEPPED, Tokens
 from crax.errors import require
 from crax.networks import Size
 from crax.ops.kernel import Callback, Kernel
@@ -31,11 +30,11 @@ class GymEnvironment(Environment):
         super().__init__()
         self.problem, self.device, self.horizon = problem, population.device, problem.horizon
         self.shape, self.spec = (len(population.seeds), population.lanes), _spec(problem)
-        total = self.shape[0] * self.shape[1]
-        _, *shares = np.array_split(np.arange(total), min(total, population.env_workers))
+        count = self.shape[0] * self.shape[1]
+        _, *shares = np.array_split(np.arange(count), min(count, population.env_workers))
         self._remotes = [(Remote(problem.make, len(share)), share.tolist()) for share in shares]
         self.lanes, rows, pictures = problem.lanes(
-            total, [env for own, _ in self._remotes for env in own.envs]
+            count, [env for own, _ in self._remotes for env in own.envs]
         )
         self.infos: list[tuple[int, dict[str, float]]] = []
 
@@ -46,54 +45,67 @@ class GymEnvironment(Environment):
         self.ragged_actions: Tensor = nn.Buffer(torch.zeros(self.shape[0], 0, dtype=torch.int16))
         self._stream = self.stream.numpy()
 
-        self._tokens, self._done = Tokens(problem, self.spec, rows, pictures), np.zeros(len(rows), bool)
-        self._arrays = self._tokens.index, self._tokens.value, *[pictures] * bool(problem.picture)
-        self._token: Token = (PictureToken if problem.picture else Sparse)(*map(self._shared, self._arrays))
-        self._results = rows[:, REWARD], rows[:, TERMINAL], self._done, *self._arrays
-        self._step_lanes = Callback(self._step, arrays=True)
+        self._tokens, self._done = Tokens(problem, self.spec, rows, pictures), np.zeros(count, bool)
+        self._ended: list[int] = []
+        entries = count, self.spec.state.active if self.spec.state else 0
+        self._states: list[tuple[np.ndarray, ...]] = [
+            (np.zeros(entries, np.int64), np.zeros(entries, np.float32)) for _ in range(2)
+        ]
+
+        # Tensors on the same memory, so that call replay does the copying.
+        arrays: list[np.ndarray] = [
+            self._tokens.index,
+            self._tokens.value,
+            *[pictures] * bool(problem.picture),
+        ]
+        self._token: Token = (PictureToken if problem.picture else Sparse)(*map(self._shared, arrays))
+        self._results = *map(self._shared, (rows[:, REWARD], rows[:, TERMINAL], self._done)), self._token
+        self._told = tuple(Sparse(*map(self._shared, own)) for own in self._states)
+        self._action = self._shared(self._tokens.actions)
+        self._step_lanes, self._restart_ended = Callback(self._step), Callback(self._go_on)
 
     def reset(self) -> Token:
         self._restart(list(range(len(self.lanes))))
-        self._tokens.set_observations()
         return map_tensors(lambda part: part.to(self.device, copy=True), self._token)
 
     def step(self, action: Tensor, out: Transition) -> None:
-        if action.is_cpu:
-            self._step_lanes(action, out)
-        else:
-            self._step_lanes(action.cpu(), on_cpu := map_tensors(Tensor.cpu, out))
-            map_tensors(Tensor.copy_, out, on_cpu)
+        self._action.copy_(action.view_as(self._action))
+        self._step_lanes(bool(out.state))
+        map_tensors(Tensor.copy_, out[:4], self._results)
+        if out.state:
+            map_tensors(Tensor.copy_, (out.state, out.next_state), self._told)
+        self._restart_ended()
+        map_tensors(Tensor.copy_, out.token, self._token)
 
-    def _step(self, action: np.ndarray, out: Any) -> None:
-        """`out` has a Transition's fields, as arrays."""
-        reward, terminal, done, outcome, token, state, next_state = out
-        action = action.reshape(len(self.lanes), -1)
-        if self.spec.continuous or self.spec.masked:
-            action = self._tokens.make_legal(action)
-        actions = (action if self.spec.continuous or self.spec.action_parts else action.ravel()).tolist()
+    def _step(self, tell: bool) -> None:
+        """With `tell`, it also notes the hidden states."""
+        spec, action = self.spec, self._tokens.actions
+        if spec.continuous or spec.masked:
+            self._tokens.make_legal()
+        actions = (action if spec.continuous or spec.action_parts else action.ravel()).tolist()
         decoded = self.problem.actions.decode_all(action)
-        self._write_state(state)
+        if tell:
+            self._note_state(*self._states[0])
         try:
             for remote, share in self._remotes:
                 remote.begin(decoded[n] for n in share)
-            ended = [n for n, lane in enumerate(self.lanes) if lane.step(actions[n], decoded[n])]
+            self._ended = [n for n, lane in enumerate(self.lanes) if lane.step(actions[n], decoded[n])]
         except Exception:
             with self.problem.blamed():
                 raise
-        self._write_state(next_state)
-        self._tokens.set_actions(action)
-        self._tokens.set_observations()
-        self._done.fill(False)
-        if ended:
-            self._done[ended] = True
-        _copy((reward, terminal, done, *outcome), self._results)
-        if ended:
+        if tell:
+            self._note_state(*self._states[1])
+        self._tokens.renew(STEPPED)
+        for n in self._ended:
+            self._done[n] = True
+
+    def _go_on(self) -> None:
+        if ended := self._ended:
             self.infos += [
                 (n // self.shape[1], self._numbers(self.lanes[n])) for n in ended if self.lanes[n].info
             ]
             self._restart(ended)
-            self._tokens.set_observations(ended)
-        _copy(token, self._arrays)
+            self._done.fill(False)
 
     def export(self) -> Any:
         return self.problem.make()
@@ -103,11 +115,9 @@ class GymEnvironment(Environment):
         if self.spec.masked:
             require(mask is not None, f"{self.problem.name} has action masks. Pass `mask` or `info` to act")
             self.lanes[0].allow(mask)
-        if action is None:
-            self._tokens.set_start(0)
-        else:
-            self._tokens.set_actions(np.reshape(action, (1, -1)))
-        self._tokens.set_observations()
+        if action is not None:
+            self._tokens.actions[0] = np.ravel(action)
+        self._tokens.renew(STARTED if action is None else STEPPED)
         return self._token
 
     def decode(self, action: Any) -> Any:
@@ -119,11 +129,11 @@ class GymEnvironment(Environment):
         with self.problem.blamed():
             for n, seed in zip(lanes, seeds.tolist(), strict=True):
                 self.lanes[n].reset(seed)
-                self._tokens.set_start(n)
+        self._tokens.renew(STARTED, lanes)
 
-    def _write_state(self, out: Any) -> None:
-        if out and (state := self.problem.state):
-            _copy(out, state.encode(state.read([lane.info for lane in self.lanes])))
+    def _note_state(self, index: np.ndarray, value: np.ndarray) -> None:
+        state: Any = self.problem.state
+        index[:], value[:] = state.encode(state.read([lane.info for lane in self.lanes]))
 
     def _numbers(self, lane: Lane) -> dict[str, float]:
         hidden = self.problem.state and self.problem.state.key
@@ -160,7 +170,6 @@ class GymEnvironment(Environment):
                 f"{self.problem.unrepeatable}, so this run cannot be resumed. "
                 "Fix the environment, or delete the run's *.checkpoint.npz to start it again",
             )
-        self._tokens.set_observations()  # the next actions are checked against these masks
 
 
 def _spec(problem: GymProblem) -> Spec:
@@ -185,8 +194,3 @@ def _draw_seeds(stream: Any, seeds: Any, count: int) -> None:
     """Replaces each place in the population with an episode's seed, drawn from that place's stream."""
     for n in range(len(seeds)):
         seeds[n] = int(draw(stream, seeds[n]) * count)
-
-
-def _copy(targets: Sequence[np.ndarray], sources: Sequence[np.ndarray]) -> None:
-    for target, source in zip(targets, sources, strict=True):
-        target[...] = source.reshape(target.shape)

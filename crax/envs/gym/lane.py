@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 
 from crax.envs.gym.actions import Actions
-from crax.envs.gym.observations import Observations
+from crax.envs.gym.observations import Observations, offsets
 from crax.envs.pomdp import Floats
 from crax.errors import require
 
@@ -35,7 +35,7 @@ class Lane:
         self._has_picture = bool(picture.size)
         self.legal = row[observations.size : REWARD]  # empty without a mask
         self.observe = observations.writer(row[: observations.size], picture)
-        self._starts = np.cumsum([0, *actions.parts[:-1]])
+        self._starts = offsets(actions.parts or [actions.count])
         self._mask = mask_reader(env) if len(self.legal) else None
         weakref.finalize(self, env.close)
 
@@ -46,9 +46,8 @@ class Lane:
         observation, self.info = self.env.reset(seed=seed)
         self._note(observation, 0, False, False)
 
-    def step(self, action: Any, decoded: Any = None) -> bool:
-        """Returns whether the episode is over."""
-        decoded = self.actions.decode(action) if decoded is None else decoded
+    def step(self, action: Any, decoded: Any) -> bool:
+        """Takes an action, as crax and as the environment know it. Returns whether the episode is over."""
         observation, reward, terminated, truncated, self.info = self.env.step(decoded)
         self._log(action)
         self.length += 1
@@ -59,7 +58,7 @@ class Lane:
     def play(self, seed: int, actions: Iterable[Any]) -> int:
         """Takes the actions in a new episode, until they or it end. Returns the checksum."""
         self.reset(seed)
-        any(map(self.step, actions))
+        any(self.step(action, self.actions.decode(action)) for action in actions)
         return self.checksum
 
     def allow(self, mask: Any, over: bool = False) -> None:

@@ -68,11 +68,11 @@ class Observations:
             for own in zip(*_range(part), strict=True)
         ]
         self.least = np.array([start for _, _, start in whole], dtype=np.int64)
-        self.most = self.least + [size - 1 for _, size, _ in whole]
+        self.most = self.least + np.array([size - 1 for _, size, _ in whole], dtype=np.int64)
         digits = [(n, *digit) for n, (kind, size, _) in enumerate(whole) for digit in _digits(kind, size)]
         self.categories: list[int] = [size for _, _, size in digits]
         require(sum(self.categories) <= MAX_CLASSES, f"its observations have over {MAX_CLASSES:,} classes")
-        self._digits = np.array(digits, dtype=np.int64).reshape(-1, 3).T
+        self.digits = np.array(digits, dtype=np.int64).reshape(-1, 3).T  # the number, divisor and classes
         self.n_classes = sum(kind == Kind.CLASS for kind, _, _ in whole)  # the other categories are digits
         reals = [part.space for part in self.parts if part.kind == Kind.REAL]
         bounds = [
@@ -116,9 +116,7 @@ class Observations:
     def classes(self, whole: Floats) -> Ints:
         """From the whole numbers that begin each row: [n, numbers] → [n, categories]."""
         above = (whole - self.least).astype(np.int64)
-        if self.n_classes == len(self.categories):
-            return above
-        number, divisor, size = self._digits
+        number, divisor, size = self.digits
         return above[:, number] // divisor % size
 
 
@@ -135,10 +133,15 @@ def rarities(classes: Ints, sizes: Sequence[int]) -> Floats:
 
     Most of a grid of codes never changes, and would drown the rest. The weights' mean square is at most 1.
     """
-    places = classes + np.cumsum([0, *sizes])[:-1]
+    places = classes + offsets(sizes)
     counts = np.bincount(places.ravel(), minlength=sum(sizes))
     surprise = np.log((len(classes) + 1) / (counts + 1)).clip(max=MOST_SURPRISE)
     return surprise / max(1, np.linalg.norm(surprise[places]) / max(1, places.size) ** 0.5)
+
+
+def offsets(sizes: Sequence[int]) -> Ints:
+    """Where each begins, if they lie side by side."""
+    return np.cumsum([0, *sizes])[:-1]
 
 
 def part_of(observation: Any, path: Path) -> Any:

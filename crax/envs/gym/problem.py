@@ -145,9 +145,9 @@ class GymProblem:
             seed, over = seed + 1, False
             yield lane
             while not over:
-                over = lane.step(
-                    self.actions.random(generator, lane.legal if self.masked else np.ones(self.actions.count))
-                )
+                legal = lane.legal if self.masked else np.ones(self.actions.count)
+                action = self.actions.random(generator, legal)
+                over = lane.step(action, self.actions.decode(action))
                 yield lane
 
     def _repeats(self) -> bool:

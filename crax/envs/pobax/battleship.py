@@ -22,6 +22,7 @@ def battleship(discount: float) -> Simulator:
         reset=reset,
         step=step,
         legal=legal,
+        shows_mask=False,
     )
 
 

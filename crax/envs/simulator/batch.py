@@ -111,6 +111,7 @@ def _spec(simulator: Simulator) -> Spec:
         continuous=bool(action.reals),
         masked="legal" in simulator.functions,
         state=Size(state.width, state.size),
+        shows_mask=simulator.shows_mask,
     )
 
 

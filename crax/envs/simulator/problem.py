@@ -47,10 +47,11 @@ class Simulator:
         discount: float = 0.99,
         rewards: Sequence[float] | None = None,  # every possible one, if they are few
         legal: Callable[..., bool] | None = None,
+        shows_mask: bool = True,  # whether the agent also observes which actions are legal
         setup: Callable[..., None] | None = None,
     ) -> None:
         require(isinstance(name, str) and bool(name), f"a simulator's name must be text, not {name!r}")
-        self.name, self.max_steps, self.discount = name, max_steps, discount
+        self.name, self.max_steps, self.discount, self.shows_mask = name, max_steps, discount, shows_mask
         optional = {role: own for role, own in (("legal", legal), ("setup", setup)) if own is not None}
         self.functions: dict[str, Any] = {"reset": reset, "step": step, **optional}
         try:

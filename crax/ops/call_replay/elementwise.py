@@ -17,10 +17,11 @@ KINDS = (torch.float32, torch.float64, torch.int64, torch.bool)
 AXES, _BLOCK = 4, 512
 MOST_ELEMENTS, MOST_ROWS = 2**13, 128  # beyond these, torch is quicker
 
-Op = IntEnum("Op", "copy add sub mul div maximum minimum fmax fmin gt ge eq ne abs sign where")
-_COPY, _ADD, _SUB, _MUL, _DIV, _MAX, _MIN, _FMAX, _FMIN, _GT, _GE, _EQ, _NE, _ABS, _SIGN, _WHERE = map(
-    int, Op
+Op = IntEnum(
+    "Op", "copy add sub mul div maximum minimum fmax fmin gt ge eq ne abs sign where floor shift both"
 )
+_COPY, _ADD, _SUB, _MUL, _DIV, _MAX, _MIN, _FMAX, _FMIN, *_OTHERS = map(int, Op)
+_GT, _GE, _EQ, _NE, _ABS, _SIGN, _WHERE, _FLOOR, _SHIFT, _BOTH = _OTHERS
 
 
 class Step(NamedTuple):
@@ -135,6 +136,12 @@ def _apply(op: int, a: Any, b: Any, c: Any, count: int) -> None:
             x, y = a[i], b[i]
             if op == _ABS:
                 a[i] = abs(x)
+            elif op == _FLOOR:
+                a[i] = np.floor(x)
+            elif op == _SHIFT:
+                a[i] = np.int64(x) >> np.int64(min(np.uint64(np.int64(y)), np.uint64(63)))
+            elif op == _BOTH:
+                a[i] = np.int64(x) & np.int64(y)
             elif op == _SIGN:
                 a[i] = int(x > 0) - int(x < 0)
             else:

@@ -43,7 +43,7 @@ def as_steps(operator: Any, arguments: tuple[Any, ...], keys: dict[str, Any], re
         condition, yes, no = arguments if name == "where" else (*arguments[1:], arguments[0])
         return [_step(Op.where, result.dtype, result, yes, no, condition)]
     name, arguments = _simplified(name, arguments)
-    if keys or name not in Op.__members__ or len(arguments) != (1 if name in ("abs", "sign") else 2):
+    if keys or name not in Op.__members__ or len(arguments) != (1 if name in ("abs", "sign", "floor") else 2):
         return []
     is_comparison = name in ("gt", "ge", "eq", "ne")
     kind = (
@@ -64,7 +64,7 @@ def _simplified(name: str, arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, 
     if is_flag and name in ("bitwise_not", "bitwise_and"):
         return ("eq", (x, False)) if name == "bitwise_not" else ("mul", arguments)
     simple = {"neg": ("mul", (x, -1)), "reciprocal": ("div", (1, x)), "relu": ("maximum", (x, 0))}
-    return simple.get(name, (name, arguments))
+    return simple.get(name, ({"__rshift_": "shift", "bitwise_and": "both"}.get(name, name), arguments))
 
 
 def _step(op: Op, kind: torch.dtype, out: Tensor, *inputs: Any) -> Step:
