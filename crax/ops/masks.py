@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from crax.ops.kernel import Definitions, Kernel, check_first_order, fits
-from crax.ops.simd import WIDTH, exp, flat, load, rows, store
+from crax.ops import matrix
+from crax.ops.kernel import Definitions, Kernel, check_first_order, fits, helper
+from crax.ops.simd import WIDTH, exp, flat, gate, load, load_or, log, maximum, rows, store, total
 
 _has_kernels = Definitions(lambda: [(globals(), "mask_logits", "log_barrier")])
 
@@ -80,43 +81,47 @@ def _mask(logits: Any, values: Any, out: Any) -> None:
 
 @Kernel
 def _barrier(logits: Any, edges: Any, slopes: Any, barrier: Any, most_entropy: Any, chances: Any) -> None:
+    """Classes are often few, so a vector holds one class of many rows."""
     seeds, count, classes = logits.shape
-    shifted, times = np.empty((count, classes), np.float32), np.empty(classes, np.float32)
-    log_of, least = np.log(np.arange(classes + 1)), np.float32(LEAST_LOG_PROB)
+    x, slope = np.empty((classes, count), np.float32), np.empty((classes, count), np.float32)
+    sums = np.empty((2 * classes + 2, WIDTH), np.float32)
+    chance, times, both = sums[:classes], sums[classes:-2], sums[-2:]
     for s in range(seeds):
-        x, slope, chance, total, most = rows(logits, s), rows(slopes, s), flat(chances, s), 0.0, 0.0
-        chance[:], times[:] = 0, 0
+        matrix.transpose(x, rows(logits, s))
+        matrix.zeroed(sums)
         for n in range(len(edges) - 1):
-            for i in range(count):
-                peak = x[i, edges[n]]
-                for j in range(edges[n], edges[n + 1]):
-                    peak = max(peak, x[i, j])
-                for j in range(edges[n], edges[n + 1]):
-                    shifted[i, j] = x[i, j] - peak
-        for j in range(0, count * classes, WIDTH):
-            store(flat(slopes, s)[None], 0, j, exp(load(shifted.reshape(1, -1), 0, j)))
-        for n in range(len(edges) - 1):
-            for i in range(count):
-                mass, legal, held, logs = np.float32(0), 0, 0, np.float32(0)
-                for j in range(edges[n], edges[n + 1]):
-                    mass += slope[i, j]
-                log_mass = np.log(mass)
-                for j in range(edges[n], edges[n + 1]):
-                    is_legal, log_p = x[i, j] > ILLEGAL / 2, shifted[i, j] - log_mass
-                    legal, held, logs = (
-                        legal + is_legal,
-                        held + (log_p >= least),
-                        logs + is_legal * max(log_p, least),
-                    )
-                    times[j] += is_legal
-                weight, inverse = np.float32(1) / np.float32(legal * count), np.float32(1) / mass
-                for j in range(edges[n], edges[n + 1]):
-                    p = slope[i, j] * inverse
-                    chance[j] += p
-                    slope[i, j] = weight * (
-                        p * np.float32(held) - np.float32(shifted[i, j] - log_mass >= least)
-                    )
-                total, most = total - float(weight * logs), most + log_of[legal]
-        barrier[s], most_entropy[s] = total, most / count
-        for j in range(classes):
-            chance[j] = chance[j] / times[j] if times[j] else 1
+            own = slice(edges[n], edges[n + 1])
+            for j in range(0, count, WIDTH):
+                _add_columns(x[own], j, slope[own], chance[own], times[own], both)
+        matrix.transpose(rows(slopes, s), slope)
+        barrier[s], most_entropy[s] = total(load(both, 0, 0)), total(load(both, 1, 0)) / count
+        for k in range(classes):
+            legal = total(load(times, k, 0))
+            flat(chances, s)[k] = total(load(chance, k, 0)) / legal if legal else 1
+
+
+@helper
+def _add_columns(x: Any, j: int, slope: Any, chance: Any, times: Any, both: Any) -> None:
+    """For one variable. Past the last column nothing is legal, so nothing is added."""
+    peak = load_or(x, 0, j, ILLEGAL)
+    for k in range(1, len(x)):
+        peak = maximum(peak, load_or(x, k, j, ILLEGAL))
+    mass = legal = held = logs = 0 * peak
+    for k in range(len(x)):
+        weight = exp(load_or(x, k, j, ILLEGAL) - peak)
+        store(slope, k, j, weight)
+        mass += weight
+    log_mass, inverse = log(mass), 1 / mass
+    for k in range(len(x)):
+        logit = load_or(x, k, j, ILLEGAL)
+        is_legal, log_p = gate(1, logit - ILLEGAL / 2), logit - peak - log_mass
+        legal, held = legal + is_legal, held + gate(1, log_p - LEAST_LOG_PROB)
+        logs += is_legal * maximum(log_p, LEAST_LOG_PROB)
+        store(times, k, 0, load(times, k, 0) + is_legal)
+        store(chance, k, 0, load(chance, k, 0) + is_legal * load(slope, k, j) * inverse)
+    share = 1 / (maximum(legal, 1) * x.shape[1])
+    for k in range(len(x)):
+        is_held = gate(1, load(x, k, j) - peak - log_mass - LEAST_LOG_PROB)
+        store(slope, k, j, share * (load(slope, k, j) * inverse * held - is_held))
+    store(both, 0, 0, load(both, 0, 0) - share * logs)
+    store(both, 1, 0, load(both, 1, 0) + log(maximum(legal, 1)))

@@ -73,10 +73,24 @@ def add_lookup(c: Matrix, index: Matrix, value: Matrix, b: Matrix) -> None:
     """c += a @ b, where row i of a holds value[i] in the columns index[i]."""
     all_inside(index[: len(c)], len(b))
     split = _dense_from(index[: len(c)])
-    for i in range(len(c)):
+    # Four vectors of a row at a time stay in registers, while the rows of b are added to them.
+    whole = c.shape[1] - c.shape[1] % (4 * WIDTH)
+    for j in range(0, whole, 4 * WIDTH):
+        to, source = c[:, j : j + 4 * WIDTH], b[:, j : j + 4 * WIDTH]
+        for i in range(len(c)):
+            c0, c1, c2, c3 = _four(to, i)
+            for k in range(split):
+                if value[i, k] != 0:
+                    scale, (b0, b1, b2, b3) = value[i, k], _four(source, index[i, k])
+                    c0, c1, c2, c3 = c0 + scale * b0, c1 + scale * b1, c2 + scale * b2, c3 + scale * b3
+            store(to, i, 0, c0)
+            store(to, i, WIDTH, c1)
+            store(to, i, 2 * WIDTH, c2)
+            store(to, i, 3 * WIDTH, c3)
+    for i in range(len(c) * (whole < c.shape[1])):
         for k in range(split):
             if value[i, k] != 0:
-                _add_row(c, i, value[i, k], b, index[i, k])
+                _add_row(c[:, whole:], i, value[i, k], b[:, whole:], index[i, k])
     if split < index.shape[1]:
         product(c, value[: len(c), split:], b[index[0, split] : index[0, -1] + 1], c)
 
@@ -108,6 +122,11 @@ def _dense_from(index: Matrix) -> int:
         for k in range(split, entries):
             differs |= index[i, k] - k - shift
     return entries if differs or entries - split < _LEAST_RUN else split
+
+
+@inline
+def _four(a: Matrix, i: int) -> tuple[Any, Any, Any, Any]:
+    return load(a, i, 0), load(a, i, WIDTH), load(a, i, 2 * WIDTH), load(a, i, 3 * WIDTH)
 
 
 @inline

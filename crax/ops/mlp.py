@@ -12,7 +12,7 @@ from crax.ops.kernel import Definitions, Kernel, check_first_order, fits
 from crax.ops.simd import WIDTH, gate, load, rows, store
 from crax.ops.sparse import Sparse
 
-_NARROW = 12  # fewer outputs than this are quicker as dot products
+_NARROW = 8  # fewer outputs than this are quicker as dot products
 _has_kernels = Definitions(lambda: [(globals(), "mlp"), (Sparse, "dense")])
 
 
