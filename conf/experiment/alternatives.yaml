@@ -9,5 +9,5 @@ hydra:
   sweeper:
     params:
       +rung: heaven_hell_8,shopping_7,rock_sample_7
-      +alternative: gru_craux,lstm,lru,attention,direct,multi_step,latent,ppo
+      +alternative: gru_craux,lstm,lru,attention,direct,per_action,multi_step,latent,ppo
       seed: range(8000,8005)
