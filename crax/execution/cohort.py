@@ -51,6 +51,7 @@ class Cohort:
         budget = TABLES if env.spec.model else SIMULATOR
         self.evaluations = Evaluations(self.rollout, self.curves, env.horizon, budget)
         self.infos = Infos(len(seeds), self.curves.steps, env.infos is not None)
+        self._rollouts: dict[tuple[int, bool], Rollout] = {}
         self._from_start = not checkpoints
         if checkpoints:
             self._load(checkpoints)
@@ -157,9 +158,15 @@ class Cohort:
         """The agents in environments of their own, apart from training."""
         population = Population(self.trainer.learner.population.seeds, lanes, self.device, role)
         env = build_env(self.job.config, self.problem, population)
-        return Rollout(
+        fresh = Rollout(
             population, env, self.trainer.topology.encoders, self.trainer.learner.actor, WINDOW, greedy
         )
+        if not env.spec.model:
+            return fresh
+        # Tables hold no other state, so the first rollout and its recorded calls serve every evaluation.
+        kept = self._rollouts.setdefault((lanes, greedy), fresh)
+        kept.load_state_dict(fresh.state_dict())
+        return kept
 
     def _measure(self, before: int) -> None:
         if self.job.config["measures"] and (due := passed(self.measures.at, before, self.steps)):

@@ -42,14 +42,17 @@ class Checked:
 
     def is_listed(self) -> bool:
         if self.source is None or not self.source.is_current():
-            self._hooks: list[dict[int, Any]] = []
-            source = Source()
-            self._add(source, self.entries())
-            for other in source.reached:  # it grows meanwhile
-                if isinstance(other, Checked):
-                    self._add(source, other.entries())
-            self.source, self._listed = source, source.lines <= LISTED
+            self.read_source()
         return self._listed and not any(self._hooks)
+
+    def read_source(self) -> None:
+        self._hooks: list[dict[int, Any]] = []
+        source = Source()
+        self._add(source, self.entries())
+        for other in source.reached:  # it grows meanwhile
+            if isinstance(other, Checked):
+                self._add(source, other.entries())
+        self.source, self._listed = source, source.lines <= LISTED
 
     def _add(self, source: Source, entries: Iterable[Entry]) -> None:
         for owner, *names in entries:

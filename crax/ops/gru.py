@@ -61,12 +61,46 @@ def gru_unroll(
     `stepped` is what `gru_step` wrote for this window with these weights, and spares the forward pass.
     """
     plain = Sparse(tokens.index, tokens.value.detach())
+    if stepped is not None and not h.is_cpu and _has_kernels():
+        return gru_in_parallel(weights, h, tokens, first, *stepped)
     if not (_has_kernels() and first.ndim == 3 and _fit(weights, h, plain, first, stepped)):
         return gru_definition(weights, h, tokens, first)
     if stepped is None:
         stepped = torch.empty(*first.shape, h.shape[-1]), torch.empty(*first.shape, 4 * h.shape[-1])
         _forward(weights, h, plain, first, *stepped)
     return _Unroll.apply((h.detach(), plain, first, *stepped), h, tokens.value, *weights)
+
+
+def gru_in_parallel(
+    weights: GRUWeights, h: Tensor, tokens: Sparse, first: Tensor, states: Tensor, gates: Tensor
+) -> Tensor:
+    """For a GPU. Acting has left every step's state, so the steps can be taken again side by side."""
+    before = torch.cat([h[:, None], states[:, :-1]], dim=1)
+    index, value, restart = (part.flatten(1, 2)[:, None] for part in (*tokens, first))
+    again = gru_definition(weights, before.flatten(1, 2), Sparse(index, value), restart).view_as(states)
+    return _ThroughTime.apply(again, before, first, gates, weights.hidden)
+
+
+class _ThroughTime(torch.autograd.Function):
+    """Adds to each state's gradient that which comes back from the next state."""
+
+    @staticmethod
+    def forward(ctx: Any, states: Tensor, *window: Tensor) -> Tensor:
+        ctx.save_for_backward(*window)
+        return states.view_as(states)
+
+    @staticmethod
+    def backward(ctx: Any, d_states: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        check_first_order()
+        before, first, gates, hidden = ctx.saved_tensors
+        r, z, n, h_n = gates.chunk(4, dim=-1)
+        to_n, goes_on = (1 - z) * (1 - n * n), ~first[..., None]
+        slopes = torch.cat([to_n * h_n * r * (1 - r), (before - n) * z * (1 - z), to_n * r], dim=-1)
+        d = d_states.clone(memory_format=torch.contiguous_format)
+        for t in range(d.shape[1] - 1, 0, -1):
+            through_gates = (d[:, t].tile(3) * slopes[:, t]).bmm(hidden.mT)
+            d[:, t - 1].add_((d[:, t] * z[:, t] + through_gates) * goes_on[:, t])
+        return d, None, None, None, None
 
 
 def _fit(

@@ -26,9 +26,17 @@ def first_visits(seen: Tensor, place: Tensor, done: Tensor) -> Tensor:
     ):
         _first_visits(seen, place, done, new)
         return new
-    for t in range(place.shape[1]):
-        new[:, t] = ~seen.gather(-1, place[:, t, :, None]).squeeze(-1)
-        seen.scatter_(-1, place[:, t, :, None], True).masked_fill_(done[:, t, :, None], False)
+    places, place, done = seen.shape[-1], place.mT, done.mT
+    episode = done.cumsum(-1) - done.long()  # counted from the window's start
+    visits, times = (episode * places + place).sort(dim=-1, stable=True)
+    is_first = visits != torch.cat([visits[..., :1] - 1, visits[..., :-1]], dim=-1)
+    is_old = seen.gather(-1, place) & (episode == 0)
+    new.copy_((torch.zeros_like(done).scatter(-1, times, is_first) & ~is_old).mT)
+    ended = done.sum(-1, keepdim=True)
+    visited = seen.new_zeros(*seen.shape[:2], places + 1).scatter(
+        -1, place.where(episode == ended, places), True
+    )
+    seen.copy_(seen & (ended == 0) | visited[..., :places])
     return new
 
 

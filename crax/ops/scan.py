@@ -16,9 +16,15 @@ def reverse_scan(x: Tensor, decay: Tensor) -> Tensor:
     if _has_kernels() and y.ndim == 3 and fits(torch.float32, y.shape, y, decay):
         _scan(y, decay)
     else:
-        for t in reversed(range(y.shape[1] - 1)):
-            y[:, t] += decay[:, t].detach() * y[:, t + 1]
+        # Each round doubles how far ahead a step has summed. A GPU would launch a kernel for every step.
+        decay = decay.detach().expand_as(y)
+        for power in range((y.shape[1] - 1).bit_length()):
+            y, decay = y + decay * _later(y, 2**power), decay * _later(decay, 2**power)
     return y
+
+
+def _later(x: Tensor, steps: int) -> Tensor:
+    return torch.cat([x[:, steps:], torch.zeros_like(x[:, :steps])], dim=1)
 
 
 @Kernel

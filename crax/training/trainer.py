@@ -48,8 +48,9 @@ class Trainer(nn.Module):
         self.batch = rollout.window.reward[0].numel()
         self.total_updates = -(-steps // self.batch)
         self.updates = nn.Buffer(torch.zeros_like(rollout.stream))  # [seeds], all alike
-        wait = 1 if self.total_updates > SHORT_RUN else SHORT_RUN
-        self._update_quickly = CallReplay(self._update, self.updates.device, wait)
+        # A GPU replays from the first update, as a plain one would round differently after resuming.
+        wait = int(self.updates.is_cpu) if self.total_updates > SHORT_RUN else SHORT_RUN
+        self._update_quickly = CallReplay(self._update, self.updates.device, wait, fuse=True)
 
     @property
     def extendable(self) -> bool:

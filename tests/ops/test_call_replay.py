@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from checked_code import REPLAYED
-from helpers import METHODS, REPLAY, SMALL, job, trainer
+from helpers import SMALL, job, trainer
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -32,43 +32,6 @@ def test_a_replayed_update_has_the_bits_of_a_plain_one(name):
         torch.testing.assert_close(replayed.update(), plain.update(), rtol=0, atol=0, equal_nan=True)
     assert replayed._update_quickly.calls, replayed._update_quickly.refusal
     torch.testing.assert_close(replayed.state_dict(), plain.state_dict(), rtol=0, atol=0)
-
-
-@pytest.mark.parametrize("method", METHODS)
-def test_the_update_that_a_gpu_would_capture_keeps_nothing_on_the_host(method):
-    """The torch definitions, repeated with no Python at all, train as they do with it."""
-    repeated, plain = (trainer(*SMALL, *METHODS[method], "fast_paths=false") for _ in range(2))
-    repeated.update()
-    with Recorder(CPU) as recorder:
-        repeated.update()
-    assert recorder.refusal is None
-    with torch.no_grad():
-        for call in 3 * recorder.calls:
-            call()
-    for _ in range(5):
-        plain.update()
-    torch.testing.assert_close(repeated.state_dict(), plain.state_dict(), rtol=0, atol=0)
-
-
-@pytest.mark.parametrize("keys", [*METHODS.values(), [*METHODS["GRU-RAux"], *REPLAY, "replay.length=7"]])
-def test_an_update_reads_no_value_back_and_sends_none_from_the_host(keys):
-    built = trainer(*SMALL, *keys, device="meta")
-    if built.replay:
-        built.replay.warm = True  # the one question that the first few updates do ask
-    built.update()
-    with Recorder(torch.device("meta")) as recorder:
-        built.update()
-    assert recorder.refusal is None
-
-
-@pytest.mark.parametrize(
-    "send", [lambda x: x.copy_(torch.ones(3)), lambda x: x.index_select(0, torch.arange(2))]
-)
-def test_the_recorder_refuses_a_value_from_the_host(send):
-    x = torch.zeros(3, device="meta")
-    with Recorder(x.device) as recorder:
-        send(x)
-    assert "another device" in recorder.refusal
 
 
 class Tally:

@@ -8,8 +8,11 @@ from typing import Generic, TypeVar
 import torch
 
 from crax.ops import checked
+from crax.ops.call_replay.fusion import as_call
 from crax.ops.call_replay.python import Python
 from crax.ops.call_replay.recorder import Recorder
+from crax.ops.call_replay.segments import segments
+from crax.ops.call_replay.trace import Trace
 from crax.ops.kernel import RECORDER
 
 Result = TypeVar("Result")
@@ -20,11 +23,14 @@ class CallReplay(Generic[Result]):
 
     The call after the first `wait` is watched. If nothing but tensors went into it and came out of it, later
     calls repeat its operations, until something that its code reads is replaced. They give the same bits,
-    and return the same tensors each time. On a GPU they are a CUDA graph.
+    and return the same tensors each time. On a GPU they are a CUDA graph. With `fuse`, they are
+    compiled into fewer kernels there, which is slow to do and changes their rounding.
     """
 
-    def __init__(self, function: Callable[[], Result], device: torch.device, wait: int = 1) -> None:
-        self.function, self.device = function, device
+    def __init__(
+        self, function: Callable[[], Result], device: torch.device, wait: int = 1, fuse: bool = False
+    ) -> None:
+        self.function, self.device, self.fuse = function, device, fuse
         self.calls: list[Callable[[], object]] = []
         self.sealed = False  # set by an owner who knows that nothing will be replaced, to spare the check
         self.refusal: str | None = None  # why the last call that was watched cannot be repeated
@@ -46,31 +52,31 @@ class CallReplay(Generic[Result]):
     def _record(self) -> Result:
         self._wait = self._patience = 2 * self._patience
         self.python = python = Python()
-        with Recorder(self.device) as recorder, python.watching():
+        recorder = Recorder(self.device) if self.device.type == "cpu" else Trace(self.device)
+        # A GPU's backward pass would run in another thread, which is not watched.
+        with torch.autograd.set_multithreading_enabled(False), recorder, python.watching():
             result = self.function()
         self.refusal = recorder.refusal or python.refusal()
         if not self.refusal:
             self._result = result
-            self.calls = [self._capture] if self.device.type == "cuda" else recorder.calls
+            self.calls = self._as_graph(recorder) if isinstance(recorder, Trace) else recorder.calls
         return result
 
-    def _capture(self) -> None:
-        """Nothing runs while a graph is captured, so a failure leaves the state as it was."""
-        graph, token = torch.cuda.CUDAGraph(), RECORDER.set(Recorder(self.device))  # no graph within a graph
+    @torch.no_grad()
+    def _as_graph(self, trace: Trace) -> list[Callable[[], object]]:
+        """The watched call is taken back and run as later ones will be, so that a run resumes exactly."""
+        self._launches = [as_call(segment, self.fuse) for segment in segments(trace)]  # they hold the memory
+        trace.undo()
+        for launch in self._launches:
+            launch()
+        graph = torch.cuda.CUDAGraph()
         try:
-            with torch.enable_grad(), torch.cuda.graph(graph):
-                self._result = self.function()
-            self.calls = [graph.replay]
+            with torch.cuda.graph(graph):  # nothing runs meanwhile, so a failure leaves the state as it was
+                for launch in self._launches:
+                    launch()
         except RuntimeError as error:
             warnings.warn(
                 f"training without a CUDA graph, which could not be captured: {error}", stacklevel=1
             )
-            self.calls = [self._plainly]
-        finally:
-            RECORDER.reset(token)
-        self.python.renew()
-        self.calls[0]()
-
-    @torch.enable_grad()
-    def _plainly(self) -> None:
-        self._result = self.function()
+            return self._launches
+        return [graph.replay]

@@ -24,6 +24,7 @@ class Python:
         self._owners: dict[int, Any] = {}  # every `self`, and its parts
         self._selves: dict[CodeType, dict[int, Any]] = {}
         self._closed_over: set[CodeType] = set()  # those whose closure holds something that is not inert
+        self._is_reading = False
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -35,7 +36,7 @@ class Python:
         self._owners = {n: owner for own in self._selves.values() for n, owner in own.items()}
         modules = [owner for owner in self._owners.values() if isinstance(owner, nn.Module)]
         self._owners |= {id(part): part for module in modules for part in module.modules()}
-        self.renew()
+        self._keep_values()
 
     def refusal(self) -> str | None:
         """A function that cannot be shown to be pure must be in the list of checked code."""
@@ -58,7 +59,7 @@ class Python:
             and [*map(Tensor.data_ptr, self._tensors)] == self._addresses
         )
 
-    def renew(self) -> None:
+    def _keep_values(self) -> None:
         """Takes what the names mean now as their right values."""
         attributes = {name for code in self._codes for name in names_in(code)[1]} | {"forward"}
         for owner in self._owners.values():  # what torch's own layers read is not known
@@ -93,7 +94,9 @@ class Python:
 
     def _note(self, frame: FrameType, event: str, _: Any) -> None:
         module = frame.f_globals
-        if event != "call" or is_library(module) or module.get("__package__") == __package__:
+        if frame.f_code is checked.Checked.read_source.__code__:  # no part of the work, and done only once
+            self._is_reading = event != "return"
+        if event != "call" or self._is_reading or is_library(module) or module.get("__package__") == __package__:
             return
         code, variables = frame.f_code, frame.f_locals
         self._codes[code] = module

@@ -48,7 +48,7 @@ class Recorder(TorchDispatchMode):
         self._add()
 
     def kernel(self, kernel: Kernel, arguments: tuple[Any, ...]) -> None:
-        with _unwatched(), _disable_current_modes(), torch.no_grad():
+        with unwatched(), _disable_current_modes(), torch.no_grad():
             RECORDER.set(None)
             try:
                 self._add(kernel.bind(*self._lasting(arguments)))
@@ -58,17 +58,13 @@ class Recorder(TorchDispatchMode):
             self.refusal = "it runs code on the CPU"
 
     def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), keys: Any = None) -> Any:
-        with _unwatched():
-            if operator is _aten.lift_fresh.default:  # of `torch.tensor`, whose result may be written to
-                operator = _aten.clone.default
-                if not arguments[0].is_cpu:
-                    self.refusal = "it sends numbers from the host to another device"
-            keys = keys or {}
+        with unwatched():
+            operator, keys = self._checked(operator, arguments), keys or {}
             result = operator(*arguments, **keys)
             if operator.is_view or operator.overloadpacket in _NO_WORK:
                 return result
             self.refusal = self.refusal or self._refusal(operator, (*arguments, *keys.values(), result))
-            if self.refusal or self.device.type != "cpu":
+            if self.refusal:
                 return result
             if makes_tensors(operator):
                 result = _each(self._pooled, result)
@@ -76,6 +72,13 @@ class Recorder(TorchDispatchMode):
                 keys = dict(zip(keys, self._lasting([*keys.values()]), strict=True))
                 self._note(operator, self._lasting(arguments), keys, self._lasting(result))
             return result
+
+    def _checked(self, operator: Any, arguments: tuple[Any, ...]) -> Any:
+        if operator is not _aten.lift_fresh.default:
+            return operator
+        if not arguments[0].is_cpu:
+            self.refusal = "it sends numbers from the host to another device"
+        return _aten.clone.default  # of what `torch.tensor` made, as its result may be written to
 
     def _note(self, operator: Any, arguments: tuple[Any, ...], keys: dict[str, Any], result: Any) -> None:
         steps = as_steps(operator, arguments, keys, result)
@@ -133,7 +136,7 @@ def _each(function: Callable[[Tensor], Any], value: Any) -> Any:
 
 
 @contextmanager
-def _unwatched() -> Iterator[None]:
+def unwatched() -> Iterator[None]:
     profile = sys.getprofile()
     sys.setprofile(None)
     try:

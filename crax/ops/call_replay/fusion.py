@@ -1,0 +1,93 @@
+"""Compiles a segment into a few GPU kernels with Inductor, the compiler behind `torch.compile`."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, fx
+
+from crax.ops.call_replay.segments import Segment
+
+_aten = torch.ops.aten
+FEW = 16  # rows of a product, or entries of a sparse vector, which then cost less than a launch does
+ALIGNMENT = 16  # in bytes, which Inductor's widest loads need
+OPTIONS: dict[str, Any] = {
+    "deterministic": True,  # or it would choose the order of a sum by timing it
+    "fallback_random": True,
+    "split_reductions": False,
+}
+_compiled: dict[Any, Callable[..., object]] = {}
+
+
+class _Layout(NamedTuple):
+    shape: tuple[int, ...]
+    stride: tuple[int, ...]
+    dtype: torch.dtype
+    device: torch.device
+    is_aligned: bool
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> "_Layout":
+        """A slice counts as aligned only if its neighbours are too, so that a loop is compiled once."""
+        row = (tensor.shape[-1] if tensor.ndim and tensor.stride(-1) == 1 else 1) * tensor.itemsize
+        is_aligned = row % ALIGNMENT == 0 == tensor.data_ptr() % ALIGNMENT
+        return cls(tuple(tensor.shape), tensor.stride(), tensor.dtype, tensor.device, is_aligned)
+
+    def example(self) -> Tensor:
+        blank = torch.empty(0, dtype=self.dtype, device=self.device)
+        return blank.set_(blank.untyped_storage(), int(not self.is_aligned), self.shape, self.stride)
+
+
+def as_call(segment: Segment, fuse: bool) -> Callable[[], object]:
+    layouts = [*map(_Layout.of, segment.tensors)]
+    key = fuse, segment.graph.python_code("self").src, *layouts
+    if key not in _compiled:
+        plain = fx.GraphModule({}, segment.graph)
+        try:
+            _compiled[key] = _fused(plain, layouts) if fuse else plain
+        except Exception as error:  # as where there is no C compiler, which Triton needs
+            warnings.warn(
+                f"a part of the update could not be compiled, so it is slower: {error}", stacklevel=1
+            )
+            _compiled[key] = plain
+    return partial(_compiled[key], *segment.tensors)
+
+
+def _fused(plain: fx.GraphModule, layouts: list[_Layout]) -> Callable[..., object]:
+    from torch._inductor import config, standalone_compile  # slow to import
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    examples = [layout.example() for layout in layouts]
+    rules = {
+        _aten.bmm.default: _bmm,
+        _aten.baddbmm.default: _baddbmm,
+        _aten.scatter_add.default: _scatter_add,
+    }
+    graph = make_fx(plain, rules, tracing_mode="fake")(*examples)
+    for node in graph.graph.nodes:
+        node.meta.clear()
+    with config.patch(OPTIONS):
+        return standalone_compile(graph, examples, dynamic_shapes="from_example_inputs")
+
+
+# Inductor fuses sums and products with their neighbours, but neither a matrix product nor a scatter.
+
+
+def _bmm(a: Tensor, b: Tensor) -> Any:
+    return (a[:, :, None] * b.mT[:, None]).sum(-1).contiguous() if a.shape[1] <= FEW else NotImplemented
+
+
+def _baddbmm(bias: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Any:
+    return (a.bmm(b) + bias).contiguous() if beta == alpha == 1 else NotImplemented
+
+
+def _scatter_add(x: Tensor, axis: int, index: Tensor, values: Tensor) -> Any:
+    is_last = axis % x.ndim == x.ndim - 1 and x.shape[:-1] == index.shape[:-1] and index.shape == values.shape
+    if not is_last or index.shape[-1] > FEW:
+        return NotImplemented
+    places = torch.arange(x.shape[-1], device=x.device)
+    for k in range(index.shape[-1]):
+        x = x + values[..., k, None].where(index[..., k, None] == places, 0)
+    return x
