@@ -9,7 +9,7 @@ SEEDS ?= 40
 # The planners' tasks need .pomdp files that belong to others.
 SUITES ?= pobax long_memory popgym $(if $(POMDP_FILES),planners)
 
-.PHONY: quickstart ladder ingredients figures ablations alternatives benchmarks tune redraw bench test
+.PHONY: quickstart ladder ingredients figures ablations alternatives benchmarks tune redraw bench chromium test
 
 # With no NVIDIA GPU, torch comes from this disk if pip has it, or else from the CPU index, or else from PyPI.
 .venv/.installed: pyproject.toml
@@ -68,15 +68,16 @@ bench: .venv/.installed-bench
 	$(BIN)/python experiments/bench.py $(BENCH)
 
 # The report's page is tested in Chromium: the system's, Debian's if we are root, or else Playwright's own.
-.venv/.browser: .venv/.installed-dev
-	command -v chromium || { [ $$(id -u) = 0 ] && apt-get update -qq && apt-get install -qqy chromium; } \
-		|| $(BIN)/playwright install chromium
-	touch $@
+chromium:
+	command -v chromium || { [ $$(id -u) = 0 ] && apt-get update -qq && apt-get install -qqy chromium; } || true
 
-test: .venv/.browser
+test:
+	$(MAKE) -j2 .venv/.installed-dev chromium
+	command -v chromium || $(BIN)/playwright install chromium
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy & types=$$!; $(BIN)/pytest -n 2; tests=$$?; wait $$types && exit $$tests
+	$(BIN)/python -m compileall -q crax  # for the many processes that the tests start
+	$(BIN)/mypy & types=$$!; $(BIN)/pytest -n 2 --dist worksteal; tests=$$?; wait $$types && exit $$tests
 
 .PHONY: test-slurm
 test-slurm: .venv/.installed-dev

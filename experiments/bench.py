@@ -56,15 +56,16 @@ class Work:
     epochs: int | None = None  # of PPO, in place of A2C
     extra: Sequence[str] = field(default=())  # overrides that the baseline has no match for
 
-    def steps(self, seconds: float) -> int:
-        """For each seed: whole windows, that take crax about this long on one core."""
+    def steps(self, seconds: float, device: str) -> int:
+        """For each seed: whole windows, that take crax about this long on one core or GPU."""
         batch = self.lanes * self.window
-        update = (
-            0.0007
-            + (self.epochs or 1) * self.seeds * batch * (self.width / 64) ** 1.7 / METHODS[self.method][1]
+        on_a_core = (
+            (self.epochs or 1) * self.seeds * batch * (self.width / 64) ** 1.7 / METHODS[self.method][1]
         )
+        if device == "cuda":
+            return batch * round(seconds / (0.001 + on_a_core / 100))
         # Many seeds train in turns, which must be long beside building and saving each group.
-        return batch * max(3, round(seconds * max(1, self.seeds / 40) / update))
+        return batch * max(3, round(seconds * max(1, self.seeds / 40) / (0.0007 + on_a_core)))
 
 
 class Process(NamedTuple):
@@ -118,12 +119,13 @@ class Bench:
 
     def crax_rate(self, work: Work, cores: int = 1, **environment: str) -> tuple[float, float]:
         """The rate in its last progress line, and the peak memory of its largest process in MB."""
-        process = self.crax(work, work.steps(self.seconds * cores), cores=cores, **environment)
+        process = self.crax(work, work.steps(self.seconds * cores, self.device), cores=cores, **environment)
         return _progress_rate(process), process.usage.ru_maxrss / 1024
 
     def jax_rate(self, work: Work) -> float:
         flags = {key: getattr(work, key) for key in ("seeds", "width", "lanes", "window", "size", "epochs")}
-        flags["steps"] = work.steps(self.seconds / (max(8, work.seeds / 8) if self.device == "cpu" else 1))
+        shorter = max(8, work.seeds / 8) if self.device == "cpu" else 8  # it is slower, and runs twice
+        flags["steps"] = work.steps(self.seconds / shorter, self.device)
         command = [str(BASELINES / "jax_baseline.py"), work.env, METHODS[work.method][0]]
         environment = {"JAX_PLATFORMS": self.device, "JAX_COMPILATION_CACHE_DIR": "build/jax-cache"}
         if self.device == "cuda":
@@ -156,6 +158,12 @@ def cells(bench: Bench) -> None:
 def seeds(bench: Bench) -> None:
     _header("HeavenHell-3", "crax, k steps/s", "JAX", "Ratio", "crax, MB")
     for method, count in product(("gru", "gru_raux", "gru_craux"), (1, 5, 40)):
+        bench.compare(f"{method}, seeds: {count}", Work(method=method, seeds=count))
+
+
+def many(bench: Bench) -> None:
+    _header("HeavenHell-3", "crax, k steps/s", "JAX", "Ratio", "crax, MB")
+    for method, count in product(("gru", "gru_craux"), (40, 400)):
         bench.compare(f"{method}, seeds: {count}", Work(method=method, seeds=count))
 
 
@@ -262,7 +270,7 @@ def start(bench: Bench) -> None:
 
 SECTIONS = {
     section.__name__: section
-    for section in (cells, cores, gymnasium, options, own, ppo, seeds, single, start, wide)
+    for section in (cells, cores, gymnasium, many, options, own, ppo, seeds, single, start, wide)
 }
 
 

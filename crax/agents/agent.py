@@ -60,9 +60,9 @@ class Agent:
         """This agent on another instance of its problem, such as `on("env.kwargs.length=100")`."""
         config = self._config | {"env": overridden(self._config["env"], overrides)}
         problem = load_problem(config["env"])
-        other = Agent(config, problem, self._seed, self.steps, self._spec)
         if hasattr(self._problem, "calibration"):
             problem.calibration = self._problem.calibration
+        other = Agent(config, problem, self._seed, self.steps, self._spec)
         other.load(self._networks().state_dict(), f"its networks do not fit the states of {problem.name}")
         return other
 

@@ -45,7 +45,8 @@ aux_topology    how the auxiliary task trains the encoder
 aux_task        what it predicts
   vae             the next observation and reward, with a variational autoencoder
   direct          the same, with no latent variable
-  multi_step      the same, and also several steps ahead, given the actions
+  per_action      the same for every action, which the actor reads before it chooses
+  multi_step      the outcome, and also those several steps ahead, given the actions
   latent          the encoder's next output, and the reward
 learner         a2c or ppo
 critic          history, or history_state, which also reads the hidden state
@@ -54,7 +55,7 @@ optimizer       adam, adamw or rmsprop (optimizer.lr, optimizer.aux_lr)
                 true_belief, react_1, react_2, react_4, gru, gru_raux or gru_craux
 +tuned          paper: in place of the defaults, the settings tuned for +method in the paper's study
 +alternative    GRU-CRAux with one part swapped:
-                lstm, lru, attention, direct, multi_step, latent or ppo
+                lstm, lru, attention, direct, per_action, multi_step, latent or ppo
 +experiment     a whole study: quickstart, ladder, paper, ablations, alternatives or bench,
                 or a benchmark: pobax, popgym, planners or long_memory
 +task           a task of a benchmark with its number of steps, such as pobax_rock_sample_15

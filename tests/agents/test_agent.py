@@ -37,7 +37,7 @@ def play(agent, seed, greedy):
 
 @pytest.mark.parametrize("method", ["gru_craux", "true_belief"])
 def test_a_trained_agent_plays_the_optimal_episode(method):
-    trained("env.size=1", f"+method={method}", "steps=128000")
+    trained("env.size=1", f"+method={method}", "steps=256000")  # it explores for half of that
     agent = crax.load_agent("study")
     # Two steps to the priest, four from there to heaven, and one to leave.
     assert all(play(agent, seed, greedy=True) == [0] * 6 + [1] for seed in range(6))

@@ -126,3 +126,21 @@ def test_the_passive_t_maze_by_hand(moves, total):
         assert sum(step[1] for step in steps) == pytest.approx(total)
         assert [step[2] for step in steps] == [False] * 3 + [True]
         assert min(step[0]["view"] for step in steps) >= 2
+
+
+def test_the_suite_takes_its_own_task_unless_another_is_named():
+    for name in ("t_maze", "rock_sample", "battleship"):
+        keys = f"env=pobax_{name}", "aux_topology=craux"
+        tasks = [job(*keys, *more).config["aux_task"]["name"] for more in ([], ["aux_task=vae"])]
+        assert tasks == ["per_action", "vae"]
+
+
+def test_battleships_mask_limits_the_actions_but_never_reaches_the_encoder():
+    built = trainer("env=pobax_battleship", "lanes=2", "window=20", "representation.width=5")
+    window, encoder = built.rollout.collect(), built.topology.encoders[0]
+    assert all(len({*shots}) == 20 for shots in window.action.squeeze(-1).mT.flatten(0, 1).tolist())
+    tokens = window.token._replace(value=window.token.value.clone())
+    seen = encoder.unroll(encoder.blank(2), tokens, window.first)
+    tokens.value[..., -100:] = 1
+    assert not torch.equal(tokens.value, window.token.value)
+    assert torch.equal(encoder.unroll(encoder.blank(2), tokens, window.first), seen)

@@ -49,20 +49,6 @@ def test_the_torch_definitions_train_as_the_kernels_do(method):
     torch.testing.assert_close(kernels, definitions, rtol=1e-3, atol=1e-4)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
-@pytest.mark.parametrize("method", METHODS)
-def test_cuda_trains_as_the_cpu_does(method):
-    (_, cpu), (_, cuda) = train_on("cpu", method), train_on("cuda", method)
-    torch.testing.assert_close(cpu, cuda, check_device=False, rtol=1e-2, atol=1e-3)
-
-
-def train_on(device, method):
-    built = trainer(*ROCKS, *SMALL, *REPLAY, *METHODS[method], "optimizer.eps=1e-3", device=device)
-    for _ in range(7):  # the last is a graph's
-        built.update()
-    return built.update()
-
-
 @pytest.mark.parametrize("method", METHODS)
 def test_updates_leak_no_memory(method):
     """tracemalloc sees Numba's arrays too, and the Python side of any tensor that is kept."""

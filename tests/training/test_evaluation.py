@@ -14,6 +14,7 @@ from crax.execution.cohort import Cohort
 from crax.execution.progress import Progress
 from crax.planning import random_policy, repeated_actions
 from crax.training.evaluation import Evaluations, score
+from crax.training.rollout import Rollout
 
 
 class Stroll(gym.Env):
@@ -118,8 +119,7 @@ def test_evaluations_take_a_small_share_of_the_steps(overrides, points, share):
 
     def counting(*arguments):
         rollout = cohort.rollout(*arguments)
-        collect = rollout.collect
-        rollout.collect = lambda: (steps.append(rollout.window.done.numel()), collect())[1]
+        rollout.collect = lambda: (steps.append(rollout.window.done.numel()), Rollout.collect(rollout))[1]
         return rollout
 
     cohort.evaluations.make_rollout = counting

@@ -96,7 +96,12 @@ class Python:
         module = frame.f_globals
         if frame.f_code is checked.Checked.read_source.__code__:  # no part of the work, and done only once
             self._is_reading = event != "return"
-        if event != "call" or self._is_reading or is_library(module) or module.get("__package__") == __package__:
+        if (
+            event != "call"
+            or self._is_reading
+            or is_library(module)
+            or module.get("__package__") == __package__
+        ):
             return
         code, variables = frame.f_code, frame.f_locals
         self._codes[code] = module
