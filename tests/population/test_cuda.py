@@ -11,6 +11,7 @@ def train(built, updates):
     return logs, built.state_dict()
 
 
+@pytest.mark.filterwarnings("error:.*could not be (compiled|captured)")
 @pytest.mark.parametrize("name", REPLAYED)
 def test_cuda_trains_as_the_cpu_does_and_resumes_exactly(name, monkeypatch):
     monkeypatch.setattr("torch.backends.cudnn.allow_tf32", False)

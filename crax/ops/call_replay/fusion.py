@@ -14,6 +14,7 @@ _aten = torch.ops.aten
 FEW = 16  # rows of a product, or entries of a sparse vector, which then cost less than a launch does
 ALIGNMENT = 16  # in bytes, which Inductor's widest loads need
 OPTIONS: dict[str, Any] = {
+    "constant_and_index_propagation": False,  # or it treats a hash's integers as if they never wrapped round
     "deterministic": True,  # or it would choose the order of a sum by timing it
     "fallback_random": True,
     "split_reductions": False,
