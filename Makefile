@@ -1,6 +1,6 @@
 PYTHON ?= python3
-# The torch release that the measurements in docs/ were made with.
-TORCH ?= torch==2.13.0
+# The torch release that crax is tested with.
+TORCH ?= torch==2.16.0
 # PyPI's torch for Linux brings about 3 GB of CUDA. Leave this empty to get it on a machine with no GPU.
 TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin

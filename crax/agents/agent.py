@@ -56,7 +56,7 @@ class Agent:
             raise CraxError(complaint) from error
         self._networks().eval()
 
-    def on(self, *overrides: str) -> "Agent":
+    def on(self, *overrides: str) -> Agent:
         """This agent on another instance of its problem, such as `on("env.kwargs.length=100")`."""
         config = self._config | {"env": overridden(self._config["env"], overrides)}
         problem = load_problem(config["env"])

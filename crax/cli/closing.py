@@ -2,16 +2,16 @@
 
 import shlex
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+
+lazy import pandas as pd
 
 from crax.errors import require
 from crax.execution.runner import Outcome
 from crax.metrics.names import GREEDY, POLICIES, SAMPLED
 from crax.storage.store import FINISHED, Run
 from crax.tracking.status import job_status
-
-if TYPE_CHECKING:
-    import pandas as pd
+lazy from crax.storage.results import CONDITION, read_runs
+lazy from crax.storage.scores import BASES, BY_EVALUATION, BY_TRAINING, final_scores
 
 
 def conclude(outcomes: Sequence[Outcome]) -> None:
@@ -30,9 +30,6 @@ def conclude(outcomes: Sequence[Outcome]) -> None:
 
 
 def _table(runs: Sequence[Run]) -> str:
-    from crax.storage.results import CONDITION, read_runs  # pandas is slow to import
-    from crax.storage.scores import BASES, BY_EVALUATION, BY_TRAINING, final_scores
-
     scores = final_scores(read_runs(runs)[1])
     evaluated = scores[f"{SAMPLED}_return"].notna()
     parts = []
@@ -50,7 +47,7 @@ def _table(runs: Sequence[Run]) -> str:
     return "\n".join(parts)
 
 
-def _mean(scores: "pd.Series") -> str:
+def _mean(scores: pd.Series) -> str:
     """With the number of seeds behind it, if some have no value."""
     n = scores.count()
     text = f"{scores.mean():.3f}" if n else "–"

@@ -1,16 +1,21 @@
-"""crax-env: facts about a built-in domain or a .pomdp file. Imports are late, to keep --help quick."""
+"""crax-env: facts about a built-in domain or a .pomdp file. Imports are lazy, to keep --help quick."""
 
 import argparse
 import json
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from omegaconf import OmegaConf
 
 from crax.cli.errors import plain_errors
 from crax.errors import require
-
-if TYPE_CHECKING:
-    from crax.envs.pomdp import POMDP
+lazy from crax.config.checks import check_keys
+lazy from crax.config.components import load_problem
+lazy from crax.config.compose import compose
+lazy from crax.config.schema import OPTIONS, Sized
+lazy from crax.envs.pomdp import POMDP
+lazy from crax.planning import random_policy, solve
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -41,15 +46,8 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _load(problem: str, settings: Sequence[str]) -> tuple["POMDP", int]:
+def _load(problem: str, settings: Sequence[str]) -> tuple[POMDP, int]:
     """The model and its horizon, with the defaults that `crax env=…` has."""
-    from omegaconf import OmegaConf
-
-    from crax.config.checks import check_keys
-    from crax.config.components import load_problem
-    from crax.config.compose import compose
-    from crax.config.schema import OPTIONS, Sized
-
     domains = [name for name, schema in OPTIONS["env"].items() if issubclass(schema, Sized)]
     require(
         problem in domains or os.path.exists(os.path.expanduser(problem)),  # noqa: PTH110, PTH111 (Path's can raise)
@@ -65,9 +63,7 @@ def _load(problem: str, settings: Sequence[str]) -> tuple["POMDP", int]:
     return load_problem(keys | ({} if problem in domains else {"path": problem})), env.horizon
 
 
-def _facts(model: "POMDP", horizon: int, options: argparse.Namespace) -> dict[str, Any]:
-    from crax.planning import random_policy, solve
-
+def _facts(model: POMDP, horizon: int, options: argparse.Namespace) -> dict[str, Any]:
     random = random_policy(model, horizon)
     of_model = "name", "n_states", "n_actions", "n_observations", "discount"
     facts = {

@@ -1,27 +1,25 @@
-"""crax-runs: list a study's runs, or remove some. Imports are late, to keep --help quick."""
+"""crax-runs: list a study's runs, or remove some. Imports are lazy, to keep --help quick."""
 
 import argparse
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy import pandas as pd
 
 from crax.cli.errors import plain_errors
 from crax.cli.selection import folders_and_filters, parser_of_runs
 from crax.errors import CraxError, require
-
-if TYPE_CHECKING:
-    import pandas as pd
+lazy from crax.storage import removal
+lazy from crax.storage.listing import counted, listing
+lazy from crax.storage.results import read_runs
+lazy from crax.storage.store import Run, find_runs
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     options = _parser().parse_intermixed_args(argv)
     with plain_errors("crax-runs", resumes=False):
-        from crax.storage.listing import listing
-        from crax.storage.results import read_runs
-        from crax.storage.store import find_runs
-
         folders, filters = folders_and_filters(options.chosen)
         runs, points = read_runs(find_runs(*folders), filters)
         print(listing(runs, points, options.seeds), flush=True)
@@ -29,11 +27,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             _remove(runs, folders, options.yes)
 
 
-def _remove(runs: "pd.DataFrame", studies: list[Path], agreed: bool) -> None:
-    from crax.storage import removal
-    from crax.storage.listing import counted
-    from crax.storage.store import Run, find_runs
-
+def _remove(runs: pd.DataFrame, studies: list[Path], agreed: bool) -> None:
     folders = runs["folder"].unique()
     busy = ", ".join(str(folder) for folder in folders if removal.in_training(folder))
     require(not busy, f"nothing was removed, as a command is training in {busy}. Stop it, or choose others")

@@ -4,6 +4,8 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
+lazy from crax.storage.filters import is_filter  # pandas is slow to import
+
 FILTERS = """\
 filters:
   A run must pass them all. Commas mean "or", != means "none of these", and * stands for any text.
@@ -26,7 +28,5 @@ def parser_of_runs(command: str, description: str) -> argparse.ArgumentParser:
 
 def folders_and_filters(words: Sequence[str]) -> tuple[list[Path], list[str]]:
     """A folder's name may hold an equals sign too."""
-    from crax.storage.filters import is_filter  # pandas is slow to import
-
     filters = [word for word in words if is_filter(word) and not Path(word).is_dir()]
     return [Path(word) for word in words if word not in filters], filters

@@ -96,7 +96,7 @@ class Embedded(Representation):
         pictures = [token.picture.flatten(1, len(shape))] if isinstance(token, PictureToken) else []
         inputs = vector.flatten(1, -2), *pictures
         if apart := self._apart or self._split():
-            embedded = torch.stack([*map(_forward, apart, *inputs)]).unflatten(1, shape)
+            embedded = torch.stack([*map(_forward, apart, *inputs, strict=True)]).unflatten(1, shape)
         else:
             embedded = self.stack.run(_forward, *inputs).unflatten(1, shape)
         index, value = token.index[..., : spec.action_entries], token.value[..., : spec.action_entries]

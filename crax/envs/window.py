@@ -27,7 +27,7 @@ class Window(NamedTuple):
     novelty: Tensor | tuple[()] = ()  # of each outcome, if the learner pays a bonus for it
     time_outs: Tensor | tuple[()] = ()  # [seeds]: the share of recent episodes, if the learner reheats
 
-    def without_critic_inputs(self) -> "Window":
+    def without_critic_inputs(self) -> Window:
         return self._replace(state=(), next_state=(), clock=(), next_clock=())
 
     @property

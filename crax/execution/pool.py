@@ -35,7 +35,7 @@ with lasting():
 raise SystemExit(crax.execution.worker.main())"""
 Message = dict[str, Any]
 Inbox = queue.SimpleQueue[tuple[int, Message | None]]  # None ends the n-th worker's messages
-_SPARE: ContextVar[list["_Process"] | None] = ContextVar("spare", default=None)
+_SPARE: ContextVar[list[_Process] | None] = ContextVar("spare", default=None)
 
 
 def train(

@@ -93,7 +93,7 @@ class Kernel:
     def _call(self, arguments: tuple[Any, ...]) -> None:
         self._run(_unwrap(arguments))
 
-    def __deepcopy__(self, _: Any) -> "Kernel":
+    def __deepcopy__(self, _: Any) -> Kernel:
         return self
 
     def bind(self, *arguments: Any) -> Callable[[], None]:

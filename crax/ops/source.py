@@ -109,7 +109,7 @@ def _fingerprints(path: str) -> dict[CodeType, str]:
     """By each function's compiled code, so that a file edited since its import is not taken for what runs."""
     try:
         tree = ast.parse(Path(path).read_bytes())
-    except (OSError, SyntaxError):
+    except OSError, SyntaxError:
         return {}
     functions = {
         (node.name, min([node.lineno, *(part.lineno for part in node.decorator_list)])): node

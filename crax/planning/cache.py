@@ -26,7 +26,7 @@ class Bounds(NamedTuple):
     time_limit: float
     gap: float  # the solver's, when it stopped
 
-    def merged(self, old: "Bounds") -> "Bounds":
+    def merged(self, old: Bounds) -> Bounds:
         lower, upper = max(self.lower, old.lower), min(self.upper, old.upper)
         if lower > upper:  # valid bounds overlap, so the old ones were damaged
             return self
@@ -52,7 +52,7 @@ def load(file: Path) -> ByHorizon:
         entries = {
             row["horizon"]: Bounds(*(float(row[key]) for key in Bounds._fields)) for row in stored["bounds"]
         }
-        if stored["version"] == VERSION and all(map(_is_sound, entries, entries.values())):
+        if stored["version"] == VERSION and all(map(_is_sound, entries, entries.values(), strict=True)):
             return entries
     return {}
 

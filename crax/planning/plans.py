@@ -18,7 +18,7 @@ class Plan:
 
     block: int
     action: int
-    then: tuple["Plan", ...] | None = None
+    then: tuple[Plan, ...] | None = None
 
 
 def plan_chain(blocks: Blocks, first: Plan) -> tuple[csr_array, Floats]:

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor, nn
 
-Nested = TypeVar("Nested")
 
-
-def map_tensors(function: Callable[..., Any], first: Nested, *others: Any) -> Nested:
+def map_tensors[Nested](function: Callable[..., Any], first: Nested, *others: Any) -> Nested:
     """Applies a function to the tensors in the same place in each argument."""
     if isinstance(first, Tensor):
         return function(first, *others)

@@ -15,7 +15,7 @@ _OKABE_ITO = ["#000000", "#CC79A7", "#E69F00", "#56B4E9", "#009E73", "#0072B2", 
 PAPER_COLOURS = dict(zip(PAPER_METHODS, _OKABE_ITO, strict=True))
 # From Tol's palettes, which serve the same readers.
 OTHER_COLOURS = ["#332288", "#882255", "#999933", "#AA4499", "#117733", "#33BBEE", "#EE3377", "#888888"]
-_SPARE_COLOURS = [to_hex(rgb) for rgb in product(np.linspace(0, 0.8, 7), repeat=3)]
+_SPARE_COLOURS = [to_hex((r, g, b)) for r, g, b in product(np.linspace(0, 0.8, 7), repeat=3)]
 DISTINCT = 0.4  # the distance at which two thin lines are told apart at a glance
 SWEEP = range(3, 6)  # with more variants, neighbours on one ramp of colours look alike
 MARKERS = "os^Dv*phd"

@@ -69,7 +69,7 @@ def aggregate_figure(report: Report, overall: Aggregate, width: float) -> Figure
     """The interquartile means, the leader's probability of improving on each other, and the profiles."""
     shades = report.runs.drop_duplicates(["method", "method_variant"]).set_index(["method", "method_variant"])
     scores = overall.scores.dropna(subset="iqm").join(shades["colour"], on=["method", "variant"])
-    scores["name"] = list(map(full_name, scores["method"], scores["variant"]))
+    scores["name"] = list(map(full_name, scores["method"], scores["variant"], strict=True))
     wide = width >= 3 * PANEL_WIDTH
     scores["text"] = scores["name"].map(
         lambda name: textwrap.fill(name, int(LETTERS * width / (5 if wide else 2.6)))

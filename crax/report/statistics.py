@@ -26,7 +26,7 @@ class Estimate(NamedTuple):
     low: float = np.nan  # where the seeds support no interval
     high: float = np.nan
 
-    def complement(self) -> "Estimate":
+    def complement(self) -> Estimate:
         return Estimate(1 - self.value, 1 - self.high, 1 - self.low)
 
 

@@ -75,7 +75,7 @@ class Job:
         """The step at which this job leaves its runs."""
         return self.config["steps"]
 
-    def member(self, seed: int) -> tuple["Job", int]:
+    def member(self, seed: int) -> tuple[Job, int]:
         """Whose run an entry of `seeds` stands for. Only a job of several trials has others' runs."""
         return self, seed
 

@@ -84,7 +84,7 @@ def _read(run: Run) -> tuple[dict[str, Any], Arrays]:
             and (np.diff(steps, prepend=0) > 0).all()
             and (record["status"] != FINISHED or steps[-1] == settings["steps"])
         )
-    except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
+    except AttributeError, LookupError, OverflowError, TypeError, ValueError:
         sound = False
     if not sound:
         raise Damaged(f"{run.path} is damaged. Delete it, and run its command again to train it anew")

@@ -44,7 +44,7 @@ class Run:
     path: Path  # of the record
 
     @classmethod
-    def of(cls, folder: Path, seed: int) -> "Run":
+    def of(cls, folder: Path, seed: int) -> Run:
         return cls(folder / f"seed_{seed}.json")
 
     @property
@@ -83,7 +83,7 @@ class Run:
         """The record, or an empty one if it is missing or damaged."""
         try:
             return self.read()
-        except (FileNotFoundError, Damaged):
+        except FileNotFoundError, Damaged:
             return {}
 
     def status(self) -> str | None:

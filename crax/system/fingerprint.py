@@ -4,7 +4,7 @@ import ast
 import hashlib
 from typing import Any
 
-_IGNORED = {"ctx", "kind", "type_comment", "type_ignores"}
+_IGNORED = {"ctx", "is_lazy", "kind", "type_comment", "type_ignores"}
 
 
 def digest(content: bytes) -> str:

@@ -15,7 +15,7 @@ from crax.ops.clock import DIGITS, count_steps
 from crax.ops.kernel import Callback
 from crax.ops.sparse import Sparse
 from crax.population import Population
-from crax.population.tensors import Nested, map_tensors, register
+from crax.population.tensors import map_tensors, register
 from crax.representations.base import Features, Memory, Representation
 
 Head = Callable[..., Tensor]  # each encoder's φ(h) → logits or values
@@ -199,5 +199,5 @@ def encode(
     return features
 
 
-def _at(tensors: Nested, time: int | slice) -> Nested:
+def _at[Nested](tensors: Nested, time: int | slice) -> Nested:
     return map_tensors(lambda x: x[:, time], tensors)

@@ -30,7 +30,7 @@ class Search:
     unknown: set[str]  # keys of the space that neither this job nor any built-in option has
 
     @classmethod
-    def plan(cls, cfg: DictConfig, fixed: Collection[str], details: list[str]) -> "Search":
+    def plan(cls, cfg: DictConfig, fixed: Collection[str], details: list[str]) -> Search:
         """Checks every trial, and trains none. The keys in `fixed` stay as they are."""
         check_keys(cfg.search, "search.")
         search: Any = OmegaConf.to_container(cfg.search, resolve=True)

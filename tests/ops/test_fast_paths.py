@@ -114,7 +114,7 @@ def test_an_edit_trains_as_it_does_with_no_fast_path(edit, owner, name, old, new
     edit(owner, name, old, new)
     edited = weights_after(*keys)
     torch.testing.assert_close(edited, weights_after(*keys, "fast_paths=false"), rtol=1e-3, atol=1e-4)
-    assert not all(map(torch.equal, edited, unedited))
+    assert not all(map(torch.equal, edited, unedited, strict=True))
 
 
 def test_comments_and_formatting_keep_the_replay(edit):
@@ -293,7 +293,7 @@ def outcome(function, arguments, spoiled, replacement, enabled):
     try:
         with checked.fast_paths(enabled):
             result = function(*given)
-    except (RuntimeError, IndexError, TypeError, ValueError):
+    except RuntimeError, IndexError, TypeError, ValueError:
         return None
     return [x for x in torch.utils._pytree.tree_leaves((result, given)) if x is not None]
 

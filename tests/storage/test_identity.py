@@ -105,6 +105,11 @@ def test_a_fingerprint_sees_what_the_interpreter_sees(other, same):
     ) == same
 
 
+def test_a_fingerprint_is_the_one_that_runs_stored_under_python_3_11():
+    code = "import a\nfrom .b import c\nclass D(c):\n    def f(self, x: int = 1): "
+    assert fingerprint(ast.parse(code + "return [f'{x:>3}!' for x in a]")) == "76fa5a9aa2761ea8"
+
+
 def test_a_deep_expression_has_a_fingerprint():
     assert fingerprint(ast.parse("1" + " + 1" * 900)) != fingerprint(ast.parse("2" + " + 1" * 900))
 

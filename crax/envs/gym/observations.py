@@ -91,7 +91,7 @@ class Observations:
         texts = [(part.path, slot) for part, slot in slots if part.kind == Kind.TEXT]
 
         edges = np.cumsum([_channels_last(part.space.low).shape[2] for part in self.pictures], dtype=int)
-        layers = [*map(_picture_writer, self.pictures, np.split(picture, edges[:-1], axis=-1))]
+        layers = [*map(_picture_writer, self.pictures, np.split(picture, edges[:-1], axis=-1), strict=False)]
 
         def write(observation: Any) -> None:
             for path, slot in plain:

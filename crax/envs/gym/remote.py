@@ -41,7 +41,7 @@ class Remote:
     def receive(self) -> Any:
         try:
             answer = self.pipe.recv()
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             raise CraxError("one of the processes of env_workers has died") from None
         if isinstance(answer, CraxError):
             raise answer

@@ -20,7 +20,7 @@ class State:
         self.width = self.entries * (BASE if self.is_whole else 1)
 
     @classmethod
-    def find(cls, key: str | None, info: dict[str, Any]) -> "State | None":
+    def find(cls, key: str | None, info: dict[str, Any]) -> State | None:
         values = numbers(info[key]) if key in info else np.empty(0)
         usable = key is not None and 1 <= len(values) <= MAX_NUMBERS and values.dtype.kind in "biuf"
         return cls(key, values) if usable else None  # type: ignore[arg-type]

@@ -129,4 +129,4 @@ def _alike(given: Any, own: Any) -> bool:
     """Whether the kernel, which does not check their bounds, can take these tensors in place of our own."""
     if isinstance(own, Tensor):
         return fits(own.dtype, own.shape, given)
-    return all(map(_alike, given, own))
+    return all(map(_alike, given, own, strict=False))

@@ -115,7 +115,7 @@ class _Records:
     def __len__(self) -> int:
         return len(self.array)
 
-    def __getitem__(self, index: Any) -> "_Record":
+    def __getitem__(self, index: Any) -> _Record:
         return _Record(self.array[index])
 
 

@@ -69,7 +69,7 @@ class Simulator:
         """Whether an action is one whole number, and neither continuous nor of several parts."""
         return not self.action.reals and not self.action.dtype["action"].shape
 
-    def of_run(self, seed: int) -> "Simulator":
+    def of_run(self, seed: int) -> Simulator:
         """The problem as that run met it, whichever seeds play it now."""
         same = copy.copy(self)
         same.run_seed = seed

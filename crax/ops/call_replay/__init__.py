@@ -3,7 +3,6 @@
 import sys
 import warnings
 from collections.abc import Callable
-from typing import Generic, TypeVar
 
 import torch
 
@@ -15,10 +14,8 @@ from crax.ops.call_replay.segments import segments
 from crax.ops.call_replay.trace import Trace
 from crax.ops.kernel import RECORDER
 
-Result = TypeVar("Result")
 
-
-class CallReplay(Generic[Result]):
+class CallReplay[Result]:
     """Wraps a function whose state is all in tensors that it changes in place.
 
     The call after the first `wait` is watched. If nothing but tensors went into it and came out of it, later

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, fx
+lazy from torch._inductor import config, standalone_compile
+lazy from torch.fx.experimental.proxy_tensor import make_fx
 
 from crax.ops.call_replay.segments import Segment
 
@@ -30,7 +32,7 @@ class _Layout(NamedTuple):
     is_aligned: bool
 
     @classmethod
-    def of(cls, tensor: Tensor) -> "_Layout":
+    def of(cls, tensor: Tensor) -> _Layout:
         """A slice counts as aligned only if its neighbours are too, so that a loop is compiled once."""
         row = (tensor.shape[-1] if tensor.ndim and tensor.stride(-1) == 1 else 1) * tensor.itemsize
         is_aligned = row % ALIGNMENT == 0 == tensor.data_ptr() % ALIGNMENT
@@ -57,11 +59,8 @@ def as_call(segment: Segment, fuse: bool) -> Callable[[], object]:
 
 
 def _fused(plain: fx.GraphModule, layouts: list[_Layout]) -> Callable[..., object]:
-    from torch._inductor import config, standalone_compile  # slow to import
-    from torch.fx.experimental.proxy_tensor import make_fx
-
-    examples = [layout.example() for layout in layouts]
-    rules = {
+    examples: list[Any] = [layout.example() for layout in layouts]
+    rules: dict[Any, Callable[..., Any]] = {
         _aten.bmm.default: _bmm,
         _aten.baddbmm.default: _baddbmm,
         _aten.scatter_add.default: _scatter_add,

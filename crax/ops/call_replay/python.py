@@ -53,7 +53,7 @@ class Python:
         except KeyError:
             return False
         return (
-            all(map(is_, values, self._values))
+            all(map(is_, values, self._values, strict=True))
             and [*map(_CODE, self._functions)] == self._bodies
             and [*map(len, self._spaces)] == self._sizes
             and [*map(Tensor.data_ptr, self._tensors)] == self._addresses
@@ -102,6 +102,8 @@ class Python:
             or is_library(module)
             or module.get("__package__") == __package__
         ):
+            return
+        if module.get("__name__", "").startswith("namedtuple_"):  # the constructor that Python writes for one
             return
         code, variables = frame.f_code, frame.f_locals
         self._codes[code] = module

@@ -38,7 +38,7 @@ class Recorder(TorchDispatchMode):
     def _should_skip_dynamo(cls) -> bool:
         return False  # or torch imports its compiler, which takes a second
 
-    def __enter__(self) -> "Recorder":
+    def __enter__(self) -> Recorder:
         RECORDER.set(self)
         return super().__enter__()
 

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count
+from operator import getitem
 from typing import Any, NamedTuple
 
 import torch
@@ -94,7 +95,7 @@ class _Builder:
             self._nodes.setdefault(operation.result, node)
         for k, place in enumerate(operation.result if isinstance(operation.result, tuple | list) else ()):
             if isinstance(place, Place):
-                self._nodes.setdefault(place, fx.Proxy(node)[k].node)
+                self._nodes.setdefault(place, self.graph.call_function(getitem, (node, k)))
 
     def hand_on(self, place: Place) -> None:
         """Keeps a result in fixed memory, for later segments or the caller."""

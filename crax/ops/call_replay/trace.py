@@ -32,7 +32,7 @@ class Place:
         moving = (n for n, size in enumerate(self.shape) if size != 1 and self.stride[n])
         return sorted(moving, key=lambda n: -self.stride[n])
 
-    def merged(self) -> "Place":
+    def merged(self) -> Place:
         """The same elements on the fewest axes. It is one place for all reshapes and transposes."""
         shape: list[int] = []
         stride: list[int] = []
@@ -44,7 +44,7 @@ class Place:
                 stride.append(self.stride[n])
         return replace(self, shape=tuple(shape), stride=tuple(stride))
 
-    def overlaps(self, other: "Place") -> bool:
+    def overlaps(self, other: Place) -> bool:
         return self.storage == other.storage and (
             self.dtype != other.dtype or np.shares_memory(self._addresses(), other._addresses())
         )
@@ -95,10 +95,10 @@ class Trace(Recorder):
                     keys = {"dtype": number.dtype, "device": self.device}
                     return self._add_operation(_aten.full.default, ([], number.item()), keys, number)
             operator = self._checked(operator, arguments)
-            given = tree_map_only(Tensor, self._given, (arguments, keys))
+            given, named = tree_map_only(Tensor, self._given, (arguments, keys))
             result = operator(*arguments, **keys)
             self.refusal = self.refusal or self._refusal(operator, (*arguments, *keys.values(), result))
-            return result if self.refusal else self._add_operation(operator, *given, result)
+            return result if self.refusal else self._add_operation(operator, given, named, result)
 
     def storages(self) -> dict[int, UntypedStorage]:
         """Those that have outlived the call, by their numbers."""

@@ -35,7 +35,7 @@ def overall_verdict(report: Report) -> Verdict | None:
     scores, entry = overall.scores, ["method", "variant"]
     ended = overall.normalised.groupby([*entry, "problem"]).size().groupby(entry).min()
     scores = scores.join(ended.rename("ended").astype("Int64"), on=entry).assign(
-        name=[*map(full_name, scores["method"], scores["variant"])],
+        name=[*map(full_name, scores["method"], scores["variant"], strict=True)],
         score=aggregate_cells(overall)["IQM"],
         final_mean=scores["iqm"],
         final_se=(scores["iqm_high"] - scores["iqm_low"]) / 4,
