@@ -9,8 +9,8 @@ import io
 import linecache
 import sys
 from collections.abc import Iterator
-from functools import cache, cached_property, reduce
-from types import CodeType, FunctionType, ModuleType
+from functools import cache, reduce
+from types import CodeType, FunctionType, LazyImportType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -22,6 +22,7 @@ from crax.system.fingerprint import digest, fingerprint
 # What Python adds to a class, or what changes nothing that it does.
 _INERT = {"__doc__", "__module__", "__dict__", "__weakref__", "__annotations__", "__slotnames__", "_abc_impl"}
 _INERT |= {"__firstlineno__", "__static_attributes__", "__parameters__", "__orig_bases__"}
+_INERT |= {"__annotate_func__", "__annotations_cache__"}
 
 
 def is_importable(thing: Any) -> bool:
@@ -46,13 +47,17 @@ def modules_of_object(name: str, thing: Any) -> Modules:
     return {f"{SCRIPT}.{name}": reader.read(thing)} | own_modules(sorted(reader.imports))
 
 
+def _resolved(value: Any) -> Any:
+    return value.resolve() if isinstance(value, LazyImportType) else value
+
+
 class _Pickler(cloudpickle.Pickler):
-    """cloudpickle would send a cached function by its name, and fail at a cached property's lock."""
+    """cloudpickle would send a cached function by its name, and fail at a lazy import."""
 
     dispatch_table = cloudpickle.Pickler.dispatch_table.new_child(
         {
+            LazyImportType: lambda own: (_resolved, (own.resolve(),)),
             type(cache(len)): lambda own: (cache, (own.__wrapped__,)),
-            cached_property: lambda own: (cached_property, (own.func,), {"attrname": own.attrname}),
         }
     )
 
@@ -108,7 +113,10 @@ class _Reader:
     def _globals(self, function: FunctionType) -> dict[str, Any]:
         steps = [step for code in _nested(function.__code__) for step in dis.get_instructions(code)]
         names = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-        used = {name: function.__globals__[name] for name in sorted(names & function.__globals__.keys())}
+        used = {
+            name: _resolved(function.__globals__[name])
+            for name in sorted(names & function.__globals__.keys())
+        }
         modules = [step.argval for step in steps if step.opname == "IMPORT_NAME"]
         modules += [own.__name__ for own in used.values() if isinstance(own, ModuleType)]
         attributes = {step.argval for step in steps if step.opname.endswith(("_ATTR", "_METHOD", "_FROM"))}

@@ -2,6 +2,7 @@
 
 import ast
 import linecache
+import pickle
 import runpy
 import sys
 from functools import partial
@@ -20,6 +21,7 @@ from crax.execution.announce import announce
 from crax.execution.cohort import Cohort
 from crax.learners.ppo import PPO
 from crax.representations.lstm import LSTM
+from crax.storage.script import pickled
 
 SOURCE = '''
 import dataclasses, functools
@@ -119,6 +121,16 @@ def test_a_run_is_named_by_what_its_classes_use_and_by_nothing_else():
     keys = [key(*change) for change in changes]
     Path("gains.py").write_text("def gain():\n    return 66\n")
     assert len({same, *keys, key("", "")}) == 6
+
+
+def test_a_lazy_import_names_a_run_and_reaches_a_worker_as_a_plain_one_does():
+    lazy = script(
+        SOURCE.replace("import gymnasium, torch", "lazy import gymnasium, torch").replace(
+            "from gains", "lazy from gains"
+        )
+    )
+    assert job_of(*TINY, **lazy).key == job_of(*TINY, **script(SOURCE)).key
+    assert pickle.loads(pickled("Mine", lazy["aux_task"])).forward.__globals__["gain"]() > 0
 
 
 def test_code_with_no_source_is_named_and_resumes():

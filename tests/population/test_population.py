@@ -60,7 +60,7 @@ def test_updates_leak_no_memory(method):
         for _ in range(30):
             built.update()
         gc.collect()
-        sys._clear_type_cache()  # it keeps thousands of attribute names, and fills slowly
+        sys._clear_internal_caches()  # one keeps thousands of attribute names, and fills slowly
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert held[2] - held[1] < 30 * 300

@@ -43,8 +43,9 @@ class CallReplay[Result]:
                     call()
             return self._result
         self.calls, self._wait = [], self._wait - 1
-        # Watching takes the place of any profiler.
-        return self.function() if self._wait >= 0 or sys.getprofile() else self._record()
+        # A profiler would lose its place to the watching, and would see nothing of a replay.
+        is_profiled = sys.getprofile() or sys.monitoring.get_tool(sys.monitoring.PROFILER_ID)
+        return self.function() if self._wait >= 0 or is_profiled else self._record()
 
     def _record(self) -> Result:
         self._wait = self._patience = 2 * self._patience
