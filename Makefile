@@ -4,6 +4,9 @@ TORCH ?= torch==2.16.0
 # PyPI's torch for Linux brings about 3 GB of CUDA. Leave this empty to get it on a machine with no GPU.
 TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
+# Most modules are never imported, so Python is left to compile and keep those that are.
+INSTALL := $(BIN)/pip install --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
 SEEDS ?= 40
 # The planners' tasks need .pomdp files that belong to others.
@@ -11,19 +14,18 @@ SUITES ?= pobax long_memory popgym $(if $(POMDP_FILES),planners)
 
 .PHONY: quickstart ladder ingredients figures ablations alternatives benchmarks tune redraw bench chromium test
 
-# With no NVIDIA GPU, torch comes from this disk if pip has it, or else from the CPU index, or else from PyPI.
+# With no NVIDIA GPU, torch comes from the CPU index, or else from PyPI.
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	if [ -n '$(TORCH_CPU_INDEX)' ] && [ "$$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1; then \
-		$(BIN)/pip install --no-deps --no-index '$(TORCH)' 2>/dev/null \
-		|| $(BIN)/pip install --no-deps --retries 0 --timeout 10 --index-url '$(TORCH_CPU_INDEX)' '$(TORCH)' \
+		$(INSTALL) --no-deps --retries 0 --timeout 10 --index-url '$(TORCH_CPU_INDEX)' '$(TORCH)' \
 		|| echo "The CPU build of torch is out of reach, so pip takes its usual one."; \
 	fi
-	$(BIN)/pip install '$(TORCH)' --editable .
+	$(INSTALL) '$(TORCH)' --editable .
 	touch $@
 
 .venv/.installed-%: .venv/.installed
-	$(BIN)/pip install --editable '.[$*]'
+	$(INSTALL) --editable '.[$*]'
 	touch $@
 
 quickstart: .venv/.installed
@@ -76,7 +78,6 @@ test:
 	command -v chromium || $(BIN)/playwright install chromium
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/python -m compileall -q crax  # for the many processes that the tests start
 	$(BIN)/mypy & types=$$!; $(BIN)/pytest -n 2 --dist worksteal; tests=$$?; wait $$types && exit $$tests
 
 .PHONY: test-slurm

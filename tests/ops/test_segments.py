@@ -14,7 +14,6 @@ from crax.ops.gru import GRUWeights, gru_definition, gru_in_parallel, gru_step
 from crax.ops.sparse import Sparse
 
 CPU = torch.device("cpu")
-ON_TABLES = [name for name, keys in REPLAYED.items() if not any(key.startswith("env=") for key in keys)]
 
 
 def replay_of(function):
@@ -39,7 +38,7 @@ def replay_of(function):
     return replay, [module.code for module, _ in parts]
 
 
-@pytest.mark.parametrize("name", [name for name in ON_TABLES if name != "replay"])
+@pytest.mark.parametrize("name", ["TrueBelief", "React-2", "GRU-CRAux", "LSTM", "attention"])
 def test_segments_train_as_the_plain_update_does(name):
     replayed, plain = (trainer(*SMALL, *REPLAYED[name], "fast_paths=false") for _ in range(2))
     with torch.no_grad(), pytest.MonkeyPatch.context() as patch:
