@@ -14,11 +14,12 @@ SUITES ?= pobax long_memory popgym $(if $(POMDP_FILES),planners)
 
 .PHONY: quickstart ladder ingredients figures ablations alternatives benchmarks tune redraw bench chromium test
 
-# With no NVIDIA GPU, torch comes from the CPU index, or else from PyPI.
+# With no NVIDIA GPU, torch comes from this disk if pip has it, or else from the CPU index, or else from PyPI.
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	if [ -n '$(TORCH_CPU_INDEX)' ] && [ "$$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1; then \
-		$(INSTALL) --no-deps --retries 0 --timeout 10 --index-url '$(TORCH_CPU_INDEX)' '$(TORCH)' \
+		$(INSTALL) --no-deps --no-index '$(TORCH)' 2>/dev/null \
+		|| $(INSTALL) --no-deps --retries 0 --timeout 10 --index-url '$(TORCH_CPU_INDEX)' '$(TORCH)' \
 		|| echo "The CPU build of torch is out of reach, so pip takes its usual one."; \
 	fi
 	$(INSTALL) '$(TORCH)' --editable .
