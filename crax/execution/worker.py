@@ -48,6 +48,8 @@ class Worker:
                 # In rising order, so that two commands cannot wait for each other.
                 if all(self._lock(seed, locks) for seed in share):
                     self._train_locked(share)
+            if len(seeds) > most:
+                gc.collect()  # a cohort's tensors hang in cycles, and would pile up beside the next one's
 
     def _lock(self, seed: int, locks: ExitStack) -> bool:
         run = self.job.run(seed)

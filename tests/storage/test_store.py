@@ -3,6 +3,7 @@
 import errno
 import json
 import math
+import weakref
 from contextlib import suppress
 from pathlib import Path
 
@@ -82,3 +83,16 @@ def test_large_seeds_train_in_smaller_groups(monkeypatch):
     monkeypatch.setattr(Cohort, "update", lambda self: (sizes.append(len(self.seeds)), update(self)))
     assert not train(study)
     assert sizes == [2, 2]
+
+
+def test_a_group_of_seeds_is_freed_before_the_next_one_trains(monkeypatch):
+    trainers, update = weakref.WeakSet(), Cohort.update
+
+    def watched(self):
+        trainers.add(self.trainer)
+        assert len(trainers) == 1
+        update(self)
+
+    monkeypatch.setitem(MAX_COHORT, "cpu", (1, 1e9))
+    monkeypatch.setattr(Cohort, "update", watched)
+    assert not train(job("output_dir=study", "steps=100", "seed=[0,1]"))
