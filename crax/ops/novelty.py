@@ -33,9 +33,8 @@ def first_visits(seen: Tensor, place: Tensor, done: Tensor) -> Tensor:
     is_old = seen.gather(-1, place) & (episode == 0)
     new.copy_((torch.zeros_like(done).scatter(-1, times, is_first) & ~is_old).mT)
     ended = done.sum(-1, keepdim=True)
-    visited = seen.new_zeros(*seen.shape[:2], places + 1).scatter(
-        -1, place.where(episode == ended, places), True
-    )
+    latest = place.where(episode == ended, places)  # earlier episodes go to a spare place
+    visited = seen.new_zeros(*seen.shape[:2], places + 1).scatter(-1, latest, True)
     seen.copy_(seen & (ended == 0) | visited[..., :places])
     return new
 

@@ -31,14 +31,8 @@ def as_steps(operator: Any, arguments: tuple[Any, ...], keys: dict[str, Any], re
         return [_copy(result, arguments[name in _COPIES[:2]])]
     if name == "cat" and all(part.ndim == result.ndim for part in arguments[0]):
         axis = (*arguments, 0)[1]
-        return [
-            *map(
-                _copy,
-                result.split([part.shape[axis] for part in arguments[0]], axis),
-                arguments[0],
-                strict=True,
-            )
-        ]
+        slots = result.split([part.shape[axis] for part in arguments[0]], axis)
+        return [*map(_copy, slots, arguments[0], strict=True)]
     if name == "clamp" and not keys:
         bounds = zip((Op.maximum, Op.minimum), arguments[1:], strict=False)
         given = [(op, bound) for op, bound in bounds if bound is not None]

@@ -96,14 +96,7 @@ class Python:
         module = frame.f_globals
         if frame.f_code is checked.Checked.read_source.__code__:  # no part of the work, and done only once
             self._is_reading = event != "return"
-        if (
-            event != "call"
-            or self._is_reading
-            or is_library(module)
-            or module.get("__package__") == __package__
-        ):
-            return
-        if module.get("__name__", "").startswith("namedtuple_"):  # the constructor that Python writes for one
+        if event != "call" or self._is_reading or _is_exempt(module):
             return
         code, variables = frame.f_code, frame.f_locals
         self._codes[code] = module
@@ -112,6 +105,12 @@ class Python:
         is_comprehension = code.co_name.startswith("<") and code.co_name != "<lambda>"
         if not (is_comprehension or all(is_inert(variables.get(name)) for name in code.co_freevars)):
             self._closed_over.add(code)
+
+
+def _is_exempt(module: Namespace) -> bool:
+    """Libraries, the watching itself, and the constructors that Python writes for named tuples."""
+    is_constructor = module.get("__name__", "").startswith("namedtuple_")
+    return is_library(module) or module.get("__package__") == __package__ or is_constructor
 
 
 def _namespaces(owners: Iterable[Any]) -> dict[int, Namespace]:
