@@ -12,9 +12,10 @@ from torch import Tensor
 
 from crax.ops import matrix
 from crax.ops.kernel import Definitions, Kernel, check_first_order, fits, helper
-from crax.ops.simd import WIDTH, flat, load, rows, store
+from crax.ops.simd import WIDTH, flat, load, prefetch, rows, store
 from crax.ops.sparse import Sparse
 
+_AHEAD = 6  # steps. The processor does not foresee a walk back through one lane
 _has_kernels = Definitions(lambda: [(globals(), "connect", "advance"), (Sparse, "dense")])
 
 
@@ -132,6 +133,9 @@ def _go_back(h: Any, states: Any, gates: Any, first: Any, kept: Any, local: Any)
         goes_on = np.float32(not first[t])
         for j in range(0, width, WIDTH):
             z, n, share = load(gates, t, width + j), load(gates, t, 2 * width + j), load(kept, 0, j)
+            prefetch(gates, t - _AHEAD, width + j)
+            prefetch(gates, t - _AHEAD, 2 * width + j)
+            prefetch(states, t - _AHEAD, j)
             before = goes_on * (load(states, t - 1, j) if t else load(h, 0, j))
             store(of_z, t, j, share * (1 - z) * z * (before - n))
             store(of_n, t, j, share * (1 - z) * (1 - n * n))

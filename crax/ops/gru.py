@@ -9,7 +9,7 @@ from torch import Tensor
 from crax.ops import matrix
 from crax.ops.kernel import Definitions, Kernel, array_helper, check_first_order, fits, helper
 from crax.ops.mlp import affine
-from crax.ops.simd import WIDTH, flat, load, rows, sigmoid, store, tanh
+from crax.ops.simd import WIDTH, flat, load, prefetch, rows, sigmoid, store, tanh
 from crax.ops.sparse import Sparse
 
 _has_kernels = Definitions(lambda: [(globals(), "gru_step", "gru_unroll"), (Sparse, "dense")])
@@ -202,9 +202,9 @@ def _backward(
     (w_x, _, w_h, _), (d_initial, d_values) = weights, d_inputs
     _, lanes, width = initial.shape
     size = states.shape[1]
-    before, d_from_h = np.empty((size, width), np.float32), np.empty((size, 3 * width), np.float32)
+    before, d_from_h = matrix.staggered(size, width), matrix.staggered(size, 3 * width)
     d_from_x = np.empty((lanes, 3 * width), np.float32)
-    w_h_t, zero = np.empty((3 * width, width), np.float32), np.zeros((1, 3 * width), np.float32)
+    w_h_t, zero = matrix.staggered(3 * width, width), np.zeros((1, 3 * width), np.float32)
     for s in range(len(initial)):
         d_w_x, d_b_x = matrix.zeroed(rows(d_weights[0], s)), matrix.zeroed(rows(d_weights[1], s))
         matrix.transpose(w_h_t, rows(w_h, s))
@@ -235,6 +235,9 @@ def _ungate(d_state: Any, gates: Any, before: Any, d_h: Any, d_from_x: Any, d_fr
         for j in range(0, width, WIDTH):
             r, z, n = load(rs, i, j), load(zs, i, j), load(ns, i, j)
             d = load(d_h, i, j) + load(d_state, i, j)
+            for part in (rs, zs, ns, h_ns):
+                prefetch(part, i - len(d_h), j)
+            prefetch(d_state, i - len(d_h), j)
             d_n = d * (1 - z) * (1 - n * n)
             d_z = d * (load(before, i, j) - n) * z * (1 - z)
             d_r = d_n * load(h_ns, i, j) * r * (1 - r)

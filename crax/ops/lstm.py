@@ -53,8 +53,8 @@ def backward(
     weights: Any, initial: Any, tokens: Any, first: Any, stepped: Any, d_features: Any, d_weights: Any
 ) -> None:
     (states, _, gates), lanes, (_, size, width) = stepped, initial.shape[1], d_features.shape
-    before, d_gates = np.empty((size, 2 * width), np.float32), np.empty((size, 4 * width), np.float32)
-    w_h_t, zero = np.empty((4 * width, width), np.float32), np.zeros((1, 4 * width), np.float32)
+    before, d_gates = matrix.staggered(size, 2 * width), matrix.staggered(size, 4 * width)
+    w_h_t, zero = matrix.staggered(4 * width, width), np.zeros((1, 4 * width), np.float32)
     d_state = np.empty((lanes, 2 * width), np.float32)
     for s in range(len(initial)):
         matrix.transpose(w_h_t, rows(weights[2], s))

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from crax.ops.kernel import all_inside, array_helper, helper, inline, inside
-from crax.ops.simd import TILE, WIDTH, load, store, total, transpose_tile
+from crax.ops.simd import TILE, WIDTH, load, prefetch, store, total, transpose_tile
 
 Matrix = Any  # a 2-D array; but for the left factor of a product, its rows must be contiguous
+Four = tuple[Any, Any, Any, Any]  # vectors side by side in a row
 _LEAST_RUN = 16  # of consecutive indices, from which a product is quicker than look-ups
 _DEPTH = 64  # rows of the right factor that stay in the first-level cache together
 
@@ -19,9 +20,15 @@ _DEPTH = 64  # rows of the right factor that stay in the first-level cache toget
 def product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
     """c = start + a @ b. `start` is c itself, or one row for all, which spares a pass over cold memory."""
     # Stepped slices all have one type, so the loop is compiled once.
-    first = start[::1, ::1]
+    first, height = start[::1, ::1], len(c)
+    # One or two rows that are left over would waste most of a block of four.
+    if height % 4 < 3 and c.shape[1] % (4 * WIDTH) == 0:
+        height -= height % 4
     for k in range(0, len(b), _DEPTH):
-        _product(c[::1, ::1], a[::1, k : k + _DEPTH : 1], b[k : k + _DEPTH : 1, ::1], first)
+        factors = a[::1, k : k + _DEPTH : 1], b[k : k + _DEPTH : 1, ::1]
+        _product(c[:height:1, ::1], *factors, first)
+        if height < len(c):
+            _rows_of_product(c[::1, ::1], *factors, first, height)
         first = c[::1, ::1]
 
 
@@ -37,11 +44,23 @@ def _product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
             c2, c3 = load(start, i2 * own, j), load(start, i3 * own, j)
             for k in range(len(b)):
                 row = load(b, k, j)
+                prefetch(b, k, j + WIDTH)
                 c0, c1, c2, c3 = c0 + a0[k] * row, c1 + a1[k] * row, c2 + a2[k] * row, c3 + a3[k] * row
             store(c, i0, j, c0)
             store(c, i1, j, c1)
             store(c, i2, j, c2)
             store(c, i3, j, c3)
+
+
+@helper
+def _rows_of_product(c: Matrix, a: Matrix, b: Matrix, start: Matrix, top: int) -> None:
+    for j in range(0, c.shape[1], 4 * WIDTH):
+        to, source = c[:, j : j + 4 * WIDTH], b[:, j : j + 4 * WIDTH]
+        for i in range(top, len(c)):
+            running = _four(start[:, j:], i * (len(start) > 1))
+            for k in range(len(b)):
+                running = _add_four(running, a[i, k], _four(source, k))
+            _store_four(to, i, running)
 
 
 @helper
@@ -78,15 +97,11 @@ def add_lookup(c: Matrix, index: Matrix, value: Matrix, b: Matrix) -> None:
     for j in range(0, whole, 4 * WIDTH):
         to, source = c[:, j : j + 4 * WIDTH], b[:, j : j + 4 * WIDTH]
         for i in range(len(c)):
-            c0, c1, c2, c3 = _four(to, i)
+            running = _four(to, i)
             for k in range(split):
                 if value[i, k] != 0:
-                    scale, (b0, b1, b2, b3) = value[i, k], _four(source, index[i, k])
-                    c0, c1, c2, c3 = c0 + scale * b0, c1 + scale * b1, c2 + scale * b2, c3 + scale * b3
-            store(to, i, 0, c0)
-            store(to, i, WIDTH, c1)
-            store(to, i, 2 * WIDTH, c2)
-            store(to, i, 3 * WIDTH, c3)
+                    running = _add_four(running, value[i, k], _four(source, index[i, k]))
+            _store_four(to, i, running)
     for i in range(len(c) * (whole < c.shape[1])):
         for k in range(split):
             if value[i, k] != 0:
@@ -125,8 +140,21 @@ def _dense_from(index: Matrix) -> int:
 
 
 @inline
-def _four(a: Matrix, i: int) -> tuple[Any, Any, Any, Any]:
+def _four(a: Matrix, i: int) -> Four:
     return load(a, i, 0), load(a, i, WIDTH), load(a, i, 2 * WIDTH), load(a, i, 3 * WIDTH)
+
+
+@inline
+def _add_four(c: Four, scale: float, b: Four) -> Four:
+    return c[0] + scale * b[0], c[1] + scale * b[1], c[2] + scale * b[2], c[3] + scale * b[3]
+
+
+@inline
+def _store_four(c: Matrix, i: int, four: Four) -> None:
+    store(c, i, 0, four[0])
+    store(c, i, WIDTH, four[1])
+    store(c, i, 2 * WIDTH, four[2])
+    store(c, i, 3 * WIDTH, four[3])
 
 
 @inline
@@ -157,7 +185,19 @@ def repeat_row(c: Matrix, b: Matrix) -> None:
 @array_helper
 def padded(height: int, width: int) -> Matrix:
     """Zeros in rows of whole vectors, which a product reads more quickly as its right factor."""
-    return np.zeros((height, -(-width // WIDTH) * WIDTH), np.float32)
+    return np.zeros((height, _stride(width)), np.float32)
+
+
+@array_helper
+def staggered(height: int, width: int) -> Matrix:
+    """Room for a factor, with its rows as far apart as those of `padded`."""
+    return np.empty((height, _stride(width)), np.float32)[:, :width]
+
+
+@inline
+def _stride(width: int) -> int:
+    """An odd number of vectors. Rows that lie a power of two apart would evict each other from the cache."""
+    return (-(-width // WIDTH) | 1) * WIDTH
 
 
 @array_helper

@@ -116,7 +116,7 @@ def _forward(weights: Any, dense: Any, sparse: Any, kept: Any, out: Any) -> None
 def _backward(weights: Any, inputs: Any, sparse: Any, kept: Any, d_outs: Any, d_weights: Any) -> None:
     w1, _, w2, _ = weights
     _, size, width = w1.shape
-    d_hidden, zero = np.empty(kept.shape[1:], np.float32), np.zeros((1, max(size, width)), np.float32)
+    d_hidden, zero = matrix.staggered(kept.shape[1], width), np.zeros((1, max(size, width)), np.float32)
     for s in range(len(kept)):
         hidden, d_out, d_w1, top = rows(kept, s), rows(d_outs, s), rows(d_weights[0], s), 0
         matrix.product(rows(d_weights[2], s), d_out.T, hidden, zero)

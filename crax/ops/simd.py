@@ -20,6 +20,7 @@ from crax.ops.kernel import inline
 # Two registers, so that four rows of a product keep eight multiply-adds in flight.
 WIDTH = 32 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 16
 TILE = 8
+_LINE = 64  # bytes that the cache fetches together
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(_FLOAT, WIDTH), ir.VectorType(_INT, WIDTH)
@@ -96,6 +97,19 @@ def store(_: Any, matrix: Any, i: Any, j: Any, value: Any) -> Any:
                 _call(builder, name, ir.VoidType(), vector, address, _INT(4), inside)
 
     return (types.void(matrix, types.intp, types.intp, value), emit) if matrix.mutable else None
+
+
+@intrinsic
+def prefetch(_: Any, matrix: Any, i: Any, j: Any) -> Any:
+    """Asks for matrix[i, j : j + WIDTH] to be brought into the cache. It may lie outside the matrix."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _locate(context, builder, signature, arguments)[0]
+        for offset in range(0, 4 * WIDTH, _LINE):
+            line = cgutils.pointer_add(builder, address, offset, cgutils.voidptr_t)
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _INT(0), _INT(3), _INT(1))
+
+    return types.void(matrix, types.intp, types.intp), emit
 
 
 @intrinsic
