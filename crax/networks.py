@@ -23,11 +23,15 @@ class Lookup(nn.Parameter):
     """Weights of which an input reads only a few rows. Optimizers give them a rate of their own."""
 
 
-class ActorOutput(nn.Parameter):
+class Output(nn.Parameter):
+    """A network's last layer, [seeds, outputs, inputs]. Every other matrix has its inputs first."""
+
+
+class ActorOutput(Output):
     """The actor's last layer. If it is as noisy as the rest, the barrier silences the units under it."""
 
 
-class CriticOutput(nn.Parameter):
+class CriticOutput(Output):
     """The critic's last layer. It starts at 0, and nothing under it learns from values until it has grown."""
 
 
@@ -55,7 +59,7 @@ class MLP(nn.Module):
         width: int,
         outputs: int,
         gain: float,
-        output_kind: type[nn.Parameter] = nn.Parameter,
+        output_kind: type[Output] = Output,
     ) -> None:
         super().__init__()
         self.hidden = input_weights(population, sizes, width, gain=2)
@@ -64,8 +68,8 @@ class MLP(nn.Module):
         self.output_bias = population.parameter(outputs)
         self.weights = MLPWeights(self.hidden, self.hidden_bias, self.output, self.output_bias)
 
-    def forward(self, *inputs: Tensor | Sparse) -> Tensor:
-        """Each [seeds, ..., n] → [seeds, ..., outputs]"""
+    def forward(self, *inputs: Tensor | Sparse, chosen: Tensor | None = None) -> Tensor:
+        """Each [seeds, ..., n] → [seeds, ..., outputs], or only the outputs in `chosen` [seeds, ..., k]."""
         if isinstance(inputs[-1], Sparse):
-            return mlp(self.weights, inputs[:-1], inputs[-1])  # type: ignore[arg-type]
-        return mlp(self.weights, inputs, None)  # type: ignore[arg-type]
+            return mlp(self.weights, inputs[:-1], inputs[-1], chosen)  # type: ignore[arg-type]
+        return mlp(self.weights, inputs, None, chosen)  # type: ignore[arg-type]

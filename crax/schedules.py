@@ -1,5 +1,7 @@
 """Settings that change in the course of training."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -40,6 +42,17 @@ class Geometric(Schedule):
 
     def forward(self, progress: Tensor) -> Tensor:
         return self.first * ((progress / self.share).clamp(max=1) * self.log_ratio).exp()
+
+
+class Annealing(Schedule):
+    """A heat that follows the run alone: `last` to the power of progress². It falls slowly, and then fast."""
+
+    def __init__(self, last: float) -> None:
+        super().__init__()
+        self.log_last = math.log(last)
+
+    def forward(self, progress: Tensor) -> Tensor:
+        return (progress.square() * self.log_last).exp()
 
 
 class Cooling(Schedule):

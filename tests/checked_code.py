@@ -16,6 +16,7 @@ REPLAYED = {
     **METHODS,
     "LSTM": ["representation=lstm", "aux_topology=raux", "aux_task=direct", "optimizer=rmsprop"],
     "LRU": ["representation=lru", "aux_topology=craux", "aux_task=latent"],
+    "SOAP": [*METHODS["GRU-RAux"], "optimizer=soap", "learner.optimism=3", "learner.final_heat=0.01"],
     "multi-step": [*METHODS["GRU-RAux"][:2], "aux_task=multi_step", "aux_task.stride=3"],
     "plain LRU": ["representation=lru", "representation.layer_norm=false"],
     "attention": ["representation=attention", "learner=ppo", "critic=history_state"],

@@ -39,6 +39,7 @@ class PerAction(Direct):
             f"{MAX_OUTPUTS:,}. Use aux_task=direct",
         )
         self.network = MLP(population, [x], width, outputs, gain=1.0)
+        self.first_action = population.tensor(range(0, outputs, spec.n_actions))  # its outputs
 
     def inform(self, actor: nn.Module) -> nn.Module:
         return InformedActor(actor, self)
@@ -48,8 +49,7 @@ class PerAction(Direct):
         return self.network(x).unflatten(-1, self.shape)
 
     def _log_p(self, x: Tensor, window: Window, target: Target) -> Tensor:
-        taken = window.action[..., None].expand(*window.reward.shape, self.shape[0], 1)
-        return self.likelihood.log_prob(self.outputs(x).gather(-1, taken).squeeze(-1), target)
+        return self.likelihood.log_prob(self.network(x, chosen=self.first_action + window.action), target)
 
 
 class InformedActor(nn.Module):

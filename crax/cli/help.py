@@ -50,7 +50,7 @@ aux_task        what it predicts
   latent          the encoder's next output, and the reward
 learner         a2c or ppo
 critic          history, or history_state, which also reads the hidden state
-optimizer       adam, adamw or rmsprop (optimizer.lr, optimizer.aux_lr)
+optimizer       adam, adamw, rmsprop or soap (optimizer.lr, optimizer.aux_lr)
 +method         sets representation and aux_topology to one of the paper's seven methods:
                 true_belief, react_1, react_2, react_4, gru, gru_raux or gru_craux
 +tuned          paper: in place of the defaults, the settings tuned for +method in the paper's study

@@ -206,6 +206,8 @@ class A2C(Component):
     final_barrier_weight: float = not_negative()
     bonus_weight: float = not_negative()
     cooling_steps: float | None = between(1, 10**12)
+    final_heat: float | None = between(1e-30, 1)
+    optimism: float = not_negative()
     eligibility_traces: bool = MISSING
     critic_clock: bool = MISSING
     reheating: bool = MISSING
@@ -243,6 +245,11 @@ class Adam(Optimizer):
 @dataclass
 class AdamW(Adam):
     weight_decay: float = not_negative()
+
+
+@dataclass
+class SOAP(Adam):
+    basis_steps: int = between(1, 10**6)
 
 
 @dataclass
@@ -340,7 +347,7 @@ OPTIONS: dict[str, dict[str, type]] = {
     },
     "learner": {"a2c": A2C, "ppo": PPO},
     "critic": {"history": Component, "history_state": StateCritic},
-    "optimizer": {"adam": Adam, "adamw": AdamW, "rmsprop": RMSprop},
+    "optimizer": {"adam": Adam, "adamw": AdamW, "rmsprop": RMSprop, "soap": SOAP},
 }
 
 

@@ -18,7 +18,7 @@ from crax.metrics.logs import Losses
 from crax.networks import MLP, ActorOutput, Size
 from crax.population import PerSeed, Population, per_seed_mean
 from crax.representations.base import Features
-from crax.schedules import Cooling, Geometric, Schedule
+from crax.schedules import Annealing, Cooling, Geometric, Schedule
 
 # The least scale of values and advantages, in units of reward, so noise is not magnified.
 FLOOR = 0.01
@@ -67,6 +67,8 @@ class ActorCritic(nn.Module):
         max_discount: float = 0.99,
         eligibility_traces: bool = True,
         critic_clock: bool = True,
+        final_heat: float | None = None,
+        optimism: float = 0.0,
         make_critic: Callable[..., Critic] = Critic,
     ) -> None:
         """conf/learner/shared/actor_critic.yaml says what each setting means."""
@@ -80,8 +82,10 @@ class ActorCritic(nn.Module):
             bonus_weight,
         )
         self.eligibility_traces = eligibility_traces
-        self.cooling = Cooling(population, cooling_steps) if cooling_steps else None
-        self.reheating = reheating and bool(cooling_steps)
+        self.annealing = Annealing(final_heat) if final_heat else None
+        self.cooling = Cooling(population, cooling_steps) if cooling_steps and not final_heat else None
+        self.reheating = reheating and self.cooling is not None
+        self.optimism, self.max_discount = optimism, max_discount
         self.heat, self.bonus_share = population.zeros() + 1, population.zeros() + 1  # for the last window
         self.gae_lambda = population.tensor(gae_lambda, torch.float32).view(-1, 1, 1)
         self.value_weight = population.tensor(value_weight, torch.float32)
@@ -120,13 +124,13 @@ class ActorCritic(nn.Module):
     def targets(self, value: Tensor, window: Window, next_values: NextValues, progress: Tensor) -> Targets:
         """From V(h) [seeds, time, lanes], once for each window. The bonus reaches nothing but these."""
         self.set_heat(window, progress)
-        reward = window.reward
+        reward, discount = self.hoped_for(window.reward)
         if isinstance(window.novelty, Tensor):
             reward = (
                 reward + (self.bonus_weight * self.bonus_share * self.unit).view(-1, 1, 1) * window.novelty
             )
         following, ends = next_values(value, self.critic), (window.terminal, window.done)
-        advantage = advantages(reward, value, following, *ends, self.discount, self.gae_lambda)
+        advantage = advantages(reward, value, following, *ends, discount, self.gae_lambda)
         target = value + advantage
         advantage -= per_seed_mean(advantage).view(-1, 1, 1)
         self.target_rms.add(target)
@@ -139,12 +143,24 @@ class ActorCritic(nn.Module):
             advantage, target, self.advantage_rms(floor), self.entropy_weight(progress).float() * self.unit
         )
 
+    def hoped_for(self, reward: Tensor) -> tuple[Tensor, Tensor | float]:
+        """The rewards [seeds, time, lanes] and the discount to learn with.
+
+        Penalties and delays do not put off an optimist, so it finds what pays before it takes an exit.
+        """
+        if not self.optimism:
+            return reward, self.discount
+        share = (self.optimism * self.heat).clamp(max=1).view(-1, 1, 1)
+        return reward - share * reward.clamp(max=0), self.discount + share * (
+            self.max_discount - self.discount
+        )
+
     def set_heat(self, window: Window, progress: Tensor) -> None:
         """The bonus fades before the barrier, which can then undo the detours that the bonus paid for."""
-        if self.cooling:
-            heat = self.cooling(progress).float()
+        if schedule := self.annealing or self.cooling:
+            heat = schedule(progress).float()
             share = heat * heat.sqrt()
-            if isinstance(lost := window.time_outs, Tensor):
+            if self.cooling and isinstance(lost := window.time_outs, Tensor):
                 urge = lost * self.cooling.youth().float()
                 heat, share = heat.maximum(REHEAT * lost * urge), share.maximum(REHEAT_BONUS * urge)
             self.heat.copy_(heat)

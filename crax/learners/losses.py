@@ -16,7 +16,7 @@ def advantages(
     v_tp1: Tensor,
     terminal_t: Tensor,
     done_t: Tensor,
-    discount: float,
+    discount: Tensor | float,
     gae_lambda: Tensor | float,
 ) -> Tensor:
     """GAE: A_t = δ_t + γλ A_{t+1} within an episode, where δ_t = r_t + γ V(h_{t+1}) − V(h_t).

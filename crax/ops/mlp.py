@@ -9,7 +9,7 @@ from torch import Tensor
 
 from crax.ops import matrix
 from crax.ops.kernel import Definitions, Kernel, check_first_order, fits
-from crax.ops.simd import WIDTH, gate, load, rows, store
+from crax.ops.simd import WIDTH, flat, gate, load, rows, store
 from crax.ops.sparse import Sparse
 
 _NARROW = 8  # fewer outputs than this are quicker as dot products
@@ -28,26 +28,31 @@ def affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return torch.baddbmm(bias[:, None], x.flatten(1, -2), weight).unflatten(1, x.shape[1:-1])
 
 
-def mlp_definition(weights: MLPWeights, dense: Sequence[Tensor], sparse: Sparse | None) -> Tensor:
+def mlp_definition(
+    weights: MLPWeights, dense: Sequence[Tensor], sparse: Sparse | None, chosen: Tensor | None = None
+) -> Tensor:
     rest = weights.hidden.shape[1] - sum(x.shape[-1] for x in dense)
     x = torch.cat([*dense, sparse.dense(rest)] if sparse else [*dense], dim=-1)
-    return affine(
-        affine(x, weights.hidden, weights.hidden_bias).relu(), weights.output.mT, weights.output_bias
-    )
+    hidden = affine(x, weights.hidden, weights.hidden_bias).relu()
+    out = affine(hidden, weights.output.mT, weights.output_bias)
+    return out if chosen is None else out.gather(-1, chosen)
 
 
-def mlp(weights: MLPWeights, dense: Sequence[Tensor], sparse: Sparse | None) -> Tensor:
-    """Inputs [seeds, ..., n] → [seeds, ..., outputs]."""
-    if not (_has_kernels() and _fit(weights, dense, sparse)):
-        return mlp_definition(weights, dense, sparse)
+def mlp(
+    weights: MLPWeights, dense: Sequence[Tensor], sparse: Sparse | None, chosen: Tensor | None = None
+) -> Tensor:
+    """Inputs [seeds, ..., n] → [seeds, ..., outputs], or only the outputs in `chosen` [seeds, ..., k]."""
+    if not (_has_kernels() and _fit(weights, dense, sparse, chosen)):
+        return mlp_definition(weights, dense, sparse, chosen)
+    shape = (dense[0] if dense else sparse.value).shape[:-1]  # type: ignore[union-attr]
+    out = torch.empty(*shape, weights.output.shape[1] if chosen is None else chosen.shape[-1])
     if torch.is_grad_enabled():
-        return _MLP.apply(sparse, *weights, *dense)
-    out = torch.empty(*(dense[0] if dense else sparse.value).shape[:-1], weights.output.shape[1])  # type: ignore[union-attr]
-    _forward(weights, tuple(dense) or None, sparse, None, out)
+        return _MLP.apply((sparse, chosen, out), *weights, *dense)
+    _forward(weights, tuple(dense) or None, sparse, chosen, None, out)
     return out
 
 
-def _fit(weights: MLPWeights, dense: Sequence[Tensor], sparse: Sparse | None) -> bool:
+def _fit(weights: MLPWeights, dense: Sequence[Tensor], sparse: Sparse | None, chosen: Tensor | None) -> bool:
     (seeds, rest, width), outputs = weights.hidden.shape, weights.output.shape[1]
     shape = (seeds, *(dense[0] if dense else sparse.value).shape[1:-1])  # type: ignore[union-attr]
     for x in dense:
@@ -57,6 +62,7 @@ def _fit(weights: MLPWeights, dense: Sequence[Tensor], sparse: Sparse | None) ->
     return (
         len(shape) > 1
         and (rest > 0 and sparse.is_plain((*shape, sparse.index.shape[-1])) if sparse else rest == 0)
+        and (chosen is None or fits(torch.long, (*shape, chosen.shape[-1]), chosen))
         and fits(torch.float32, weights.hidden.shape, weights.hidden)
         and fits(torch.float32, (seeds, width), weights.hidden_bias)
         and fits(torch.float32, (seeds, outputs, width), weights.output)
@@ -66,12 +72,10 @@ def _fit(weights: MLPWeights, dense: Sequence[Tensor], sparse: Sparse | None) ->
 
 class _MLP(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, sparse: Sparse, *tensors: Tensor) -> Tensor:
-        weights, dense = MLPWeights(*tensors[:4]), tensors[4:]
-        shape = (dense[0] if dense else sparse.value).shape[:-1]
-        out, hidden = (torch.empty(*shape, size) for size in weights.output.shape[1:])
-        _forward(weights, dense or None, sparse, hidden, out)
-        ctx.sparse = sparse
+    def forward(ctx: Any, constants: tuple[Any, ...], *tensors: Tensor) -> Tensor:
+        weights, dense, (*ctx.indices, out) = MLPWeights(*tensors[:4]), tensors[4:], constants
+        hidden = torch.empty(*out.shape[:-1], weights.output.shape[2])
+        _forward(weights, dense or None, *ctx.indices, hidden, out)
         ctx.save_for_backward(hidden, *tensors)
         return out
 
@@ -83,15 +87,16 @@ class _MLP(torch.autograd.Function):
         d_weights = tuple(torch.empty(weight.shape) for weight in weights)
         d_dense = tuple(torch.empty(x.shape) for x in dense)
         inputs = (dense, d_dense, wanted) if dense else None
-        _backward(weights, inputs, ctx.sparse, hidden, d_out.contiguous(), d_weights)
+        _backward(weights, inputs, *ctx.indices, hidden, d_out.contiguous(), d_weights)
         return None, *d_weights, *(d if want else None for d, want in zip(d_dense, wanted, strict=True))
 
 
 @Kernel
-def _forward(weights: Any, dense: Any, sparse: Any, kept: Any, out: Any) -> None:
+def _forward(weights: Any, dense: Any, sparse: Any, chosen: Any, kept: Any, out: Any) -> None:
     w1, b1, w2, b2 = weights
     _, outputs, width = w2.shape
-    scratch, w2_t = np.empty((out.shape[1], width), np.float32), matrix.padded(width, outputs)
+    scratch = np.empty((out.shape[1], width), np.float32)
+    w2_t = matrix.padded(width * (chosen is None and outputs >= _NARROW), outputs)
     for s in range(len(out)):
         hidden, start, top = scratch if kept is None else rows(kept, s), rows(b1, s), 0
         if dense is None:
@@ -105,7 +110,11 @@ def _forward(weights: Any, dense: Any, sparse: Any, kept: Any, out: Any) -> None
         for i in range(len(hidden)):
             for j in range(0, width, WIDTH):
                 store(hidden, i, j, gate(load(hidden, i, j), load(hidden, i, j)))
-        if outputs < _NARROW:
+        if chosen is not None:
+            matrix.looked_up_dots(rows(out, s), hidden, rows(chosen, s), rows(w2, s))
+            for n, output in enumerate(flat(chosen, s)):
+                flat(out, s)[n] += flat(b2, s)[output]
+        elif outputs < _NARROW:
             matrix.dots(rows(out, s), hidden, rows(w2, s), rows(b2, s))
         else:
             matrix.transpose(w2_t, rows(w2, s))
@@ -113,15 +122,25 @@ def _forward(weights: Any, dense: Any, sparse: Any, kept: Any, out: Any) -> None
 
 
 @Kernel
-def _backward(weights: Any, inputs: Any, sparse: Any, kept: Any, d_outs: Any, d_weights: Any) -> None:
+def _backward(
+    weights: Any, inputs: Any, sparse: Any, chosen: Any, kept: Any, d_outs: Any, d_weights: Any
+) -> None:
     w1, _, w2, _ = weights
     _, size, width = w1.shape
     d_hidden, zero = matrix.staggered(kept.shape[1], width), np.zeros((1, max(size, width)), np.float32)
     for s in range(len(kept)):
         hidden, d_out, d_w1, top = rows(kept, s), rows(d_outs, s), rows(d_weights[0], s), 0
-        matrix.product(rows(d_weights[2], s), d_out.T, hidden, zero)
-        matrix.add_column_sums(matrix.zeroed(rows(d_weights[3], s)), d_out)
-        matrix.product(d_hidden, d_out, rows(w2, s), zero)
+        d_w2, d_b2 = rows(d_weights[2], s), matrix.zeroed(rows(d_weights[3], s))
+        if chosen is None:
+            matrix.product(d_w2, d_out.T, hidden, zero)
+            matrix.add_column_sums(d_b2, d_out)
+            matrix.product(d_hidden, d_out, rows(w2, s), zero)
+        else:
+            matrix.add_scatter(matrix.zeroed(d_w2), rows(chosen, s), d_out, hidden)
+            for n, output in enumerate(flat(chosen, s)):
+                d_b2[0, output] += flat(d_outs, s)[n]
+            matrix.repeat_row(d_hidden, zero)
+            matrix.add_lookup(d_hidden, rows(chosen, s), d_out, rows(w2, s))
         for i in range(len(hidden)):
             for j in range(0, width, WIDTH):
                 store(d_hidden, i, j, gate(load(d_hidden, i, j), load(hidden, i, j)))

@@ -54,13 +54,12 @@ def _widen(context: Any, builder: Any, kind: types.Type, value: Any) -> Any:
 
 
 def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any, Any]:
-    """For (matrix, i, j): the address, whether a whole vector fits in the row, and the lanes that do."""
+    """For (matrix, i, j): the address, whether a whole vector fits in the row, and how many floats do."""
     matrix, (i, j) = context.make_array(signature.args[0])(context, builder, arguments[0]), arguments[1:3]
     row = cgutils.pointer_add(builder, matrix.data, builder.mul(i, builder.extract_value(matrix.strides, 0)))
     left = builder.sub(builder.extract_value(matrix.shape, 1), j)
-    inside = builder.icmp_signed("<", _INTS(list(range(WIDTH))), _repeat(builder, builder.trunc(left, _INT)))
     address = builder.bitcast(builder.gep(row, [j]), _FLOATS.as_pointer())
-    return address, builder.icmp_signed(">=", left, left.type(WIDTH)), inside
+    return address, builder.icmp_signed(">=", left, left.type(WIDTH)), builder.trunc(left, _INT)
 
 
 @intrinsic
@@ -68,13 +67,14 @@ def load_or(_: Any, matrix: Any, i: Any, j: Any, fill: Any) -> Any:
     """matrix[i, j : j + WIDTH], with `fill` past the row's end. The row must be contiguous."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address, whole, inside = _locate(context, builder, signature, arguments)
+        address, whole, left = _locate(context, builder, signature, arguments)
         result = cgutils.alloca_once(builder, _FLOATS)
         with builder.if_else(whole, likely=True) as (then, otherwise):
             with then:
                 builder.store(builder.load(address, align=4), result)
             with otherwise:
                 padding = _widen(context, builder, fill, arguments[3])
+                inside = builder.icmp_signed("<", _INTS(list(range(WIDTH))), _repeat(builder, left))
                 name = f"llvm.masked.load.v{WIDTH}f32.p0"
                 builder.store(_call(builder, name, _FLOATS, address, _INT(4), inside, padding), result)
         return builder.load(result)
@@ -87,16 +87,34 @@ def store(_: Any, matrix: Any, i: Any, j: Any, value: Any) -> Any:
     """matrix[i, j : j + WIDTH] = value, up to the row's end."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address, whole, inside = _locate(context, builder, signature, arguments)
+        address, whole, left = _locate(context, builder, signature, arguments)
         vector = _widen(context, builder, value, arguments[3])
         with builder.if_else(whole, likely=True) as (then, otherwise):
             with then:
                 builder.store(vector, address, align=4)
             with otherwise:
-                name = f"llvm.masked.store.v{WIDTH}f32.p0"
-                _call(builder, name, ir.VoidType(), vector, address, _INT(4), inside)
+                _store_part(builder, vector, address, left)
 
     return (types.void(matrix, types.intp, types.intp, value), emit) if matrix.mutable else None
+
+
+def _store_part(builder: Any, vector: Any, address: Any, count: Any) -> None:
+    """In a piece for each bit of `count`, as a masked store takes many processors far longer."""
+    half = WIDTH
+    while half := half // 2:
+        low, high = _halves(builder, vector)
+        is_taken = builder.icmp_signed(">=", count, _INT(half))
+        with builder.if_then(is_taken):
+            builder.store(low, builder.bitcast(address, low.type.as_pointer()), align=4)
+        taken = builder.select(is_taken, _INT(half), _INT(0))
+        address = builder.gep(builder.bitcast(address, _FLOAT.as_pointer()), [taken])
+        vector, count = builder.select(is_taken, high, low), builder.sub(count, taken)
+
+
+def _halves(builder: Any, vector: Any) -> list[Any]:
+    half = vector.type.count // 2
+    lanes = (ir.VectorType(_INT, half)(list(range(n, n + half))) for n in (0, half))
+    return [builder.shuffle_vector(vector, vector, part) for part in lanes]
 
 
 @intrinsic
@@ -183,10 +201,8 @@ def _unary(emit: Callable[..., Any], result: types.Type = _vector) -> Any:
 
 
 def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
-    half = WIDTH
-    while half := half // 2:
-        lanes = (ir.VectorType(_INT, half)(list(range(n, n + half))) for n in (0, half))
-        vector = combine(*(builder.shuffle_vector(vector, vector, part) for part in lanes))
+    while vector.type.count > 1:
+        vector = combine(*_halves(builder, vector))
     return builder.extract_element(vector, _INT(0))
 
 

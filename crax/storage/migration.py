@@ -21,6 +21,8 @@ _ENTROPY_ALONE: dict[str, Any] = dict.fromkeys(
 )
 _ENTROPY_ALONE |= {
     "cooling_steps": None,
+    "final_heat": None,
+    "optimism": 0.0,
     "reheating": False,
     "max_discount": 1.0,
     "eligibility_traces": False,

@@ -70,12 +70,24 @@ class Adam(nn.Module):
         places = slice(None) if len(used) == len(self.weights) else self._places(used)
         self.counts[:, places] += 1
         rules = self.correct_bias(self.rules[places].clone(), self.counts[0, places])
-        weights, means, squares = zip(*((self.weights[n], *self.moments[n]) for n in used), strict=True)
+        weights = [self.weights[n] for n in used]
         given = tuple(gradients[weight].contiguous() for weight in weights)  # type: ignore[union-attr]
         cooled = (self.heat_exponent * heat.log()).exp().clamp(min=LEAST_RATE)
         length, lr = norm(given), self.lr * self.schedule(progress) * cooled
-        descend(weights, given, means, squares, (self.max_grad_norm / length).clamp(max=1), lr, rules)
+        self.move(used, weights, given, (self.max_grad_norm / length).clamp(max=1), lr, rules)
         return length
+
+    def move(
+        self,
+        used: tuple[int, ...],
+        weights: Sequence[Tensor],
+        gradients: Sequence[Tensor],
+        scale: Tensor,
+        *rest: Tensor,
+    ) -> None:
+        """`descend`, with the moments in the places `used`."""
+        means, squares = zip(*(self.moments[n] for n in used), strict=True)
+        descend(tuple(weights), tuple(gradients), means, squares, scale, *rest)
 
     def correct_bias(self, rules: Tensor, counts: Tensor) -> Tensor:
         """Both moments start at 0, so they fall short after `counts` [weights] steps. Changes `rules`."""

@@ -237,3 +237,18 @@ def test_more_steps_go_on_from_the_shorter_run_to_the_bit(monkeypatch):
 )
 def test_a_run_whose_schedule_spans_it_is_no_start_for_another(overrides):
     assert trainer(*SMALL).extendable and not trainer(*SMALL, *overrides.split()).extendable
+
+
+def test_an_annealed_heat_follows_the_run_whatever_the_policy():
+    built = trainer(*SMALL, "lanes=5", "window=10", "steps=200", "learner.final_heat=1e-4", seeds=[0])
+    heats = [(built.update(), built.learner.heat.item())[1] for _ in range(4)]
+    assert heats == pytest.approx([1, 10**-0.25, 0.1, 10**-2.25], rel=1e-5)
+    assert not built.extendable
+
+
+def test_optimism_by_hand():
+    learner = trainer(*SMALL, "env=rock_sample", "learner.optimism=2", seeds=[0, 1, 2]).learner
+    learner.heat.copy_(torch.tensor([1, 0.125, 0]))
+    reward, discount = learner.hoped_for(lane(-8.0, 3).repeat(3, 1, 1))
+    assert reward.flatten().tolist() == [0, 3, -6, 3, -8, 3]
+    assert discount.flatten().tolist() == pytest.approx([0.99, 0.96, 0.95])

@@ -1,5 +1,7 @@
 """Each kernel against its torch definition, and the definitions against torch's own modules."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.stats
@@ -11,6 +13,7 @@ from crax.ops.gaussian import draw_and_kl
 from crax.ops.gru import GRUWeights, gru_step, gru_unroll
 from crax.ops.mlp import MLPWeights, mlp
 from crax.ops.predictions import appraise
+from crax.ops.products import add_product
 from crax.ops.random import normal, uniform
 from crax.ops.scan import reverse_scan
 from crax.ops.sparse import Sparse
@@ -48,8 +51,11 @@ def assert_kernel_matches_definition(monkeypatch, function, inputs):
         torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=2e-5 * max(1, theirs.abs().max().item()))
 
 
-@pytest.mark.parametrize(("n_dense", "has_sparse"), [(0, True), (1, False), (1, True), (2, False), (2, True)])
-def test_mlp(size, monkeypatch, n_dense, has_sparse):
+@pytest.mark.parametrize(
+    ("n_dense", "has_sparse", "chooses"),
+    [(0, 1, 0), (1, 0, 0), (1, 1, 0), (2, 0, 0), (2, 1, 0), (1, 0, 1)],
+)
+def test_mlp(size, monkeypatch, n_dense, has_sparse, chooses):
     shape, width, outputs, n_sparse = (size(3), size(17), size(5)), size(), size(), size() * has_sparse
     dense = [torch.randn(*shape, size(), requires_grad=True) for _ in range(n_dense)]
     inputs = sum(x.shape[-1] for x in dense) + n_sparse
@@ -61,10 +67,12 @@ def test_mlp(size, monkeypatch, n_dense, has_sparse):
         weight(seeds, outputs),
     )
     token = sparse(n_sparse, *shape, size(5)) if has_sparse else None
+    chosen = torch.randint(outputs, (*shape, size())) if chooses else None
+    network = partial(mlp, weights, dense, token, chosen)
     with torch.no_grad():
-        acting = mlp(weights, dense, token)
-    assert torch.equal(acting, mlp(weights, dense, token))
-    assert_kernel_matches_definition(monkeypatch, lambda: mlp(weights, dense, token), [*weights, *dense])
+        acting = network()
+    assert torch.equal(acting, network())
+    assert_kernel_matches_definition(monkeypatch, network, [*weights, *dense])
 
 
 def gru_weights(seeds, inputs, width):
@@ -233,3 +241,15 @@ def test_optimizers_equal_torch_optim_with_each_seed_clipped_alone(backend, ours
             reference.param_groups[0]["lr"] = (0.1 - 0.005 * step) / (1 + s)
             reference.step()
             torch.testing.assert_close([w[s] for w in weights], own)
+
+
+def test_add_product(size):
+    seeds, height, depth, width = size(3), size(), size(), size()
+    out, a, b = (torch.randn(seeds, *shape) for shape in ((height, width), (depth, height), (depth, width)))
+    torch.testing.assert_close(add_product(out.clone(), a.mT, b), out + a.mT @ b, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("height", range(1, 8))
+def test_products_with_rows_left_over(height):
+    out, a, b = torch.randn(1, height, 256), torch.randn(1, height, 70), torch.randn(1, 70, 256)
+    torch.testing.assert_close(add_product(out.clone(), a, b), out + a @ b, rtol=1e-4, atol=1e-4)
