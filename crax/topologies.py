@@ -1,7 +1,7 @@
 """Which encoders an agent has, and which loss trains each."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from torch import Tensor, nn
 
@@ -10,8 +10,9 @@ from crax.envs.window import Window
 from crax.metrics.logs import Losses
 from crax.networks import Size
 from crax.representations.base import Features, Representation
+from crax.representations.gru import GRU
 
-MakeEncoder = Callable[[], Representation]
+MakeEncoder = Callable[..., Representation]  # of the configured kind, unless it is given another
 MakeTask = Callable[[Size], AuxTask]
 
 
@@ -82,6 +83,17 @@ class CRAux(AuxOnly):
     def __init__(self, make_encoder: MakeEncoder, make_task: MakeTask) -> None:
         super().__init__(make_encoder, make_task)
         self.encoders.append(make_encoder())  # type: ignore[attr-defined]
+
+
+class Mixed(AuxOnly):
+    """CRAux in which the RL loss trains a GRU, whichever encoder the auxiliary loss trains."""
+
+    roles = CRAux.roles
+
+    def __init__(self, make_encoder: MakeEncoder, make_task: MakeTask, width: int, keep_bias: float) -> None:
+        super().__init__(make_encoder, make_task)
+        gru = make_encoder(partial(GRU, width=width, keep_bias=keep_bias))
+        self.encoders.insert(0, gru)  # type: ignore[attr-defined]
 
 
 class Twin(Topology):

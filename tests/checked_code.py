@@ -15,7 +15,7 @@ CART_POLE, PENDULUM = (["env=gymnasium", f"env.id={name}-v1"] for name in ("Cart
 REPLAYED = {
     **METHODS,
     "LSTM": ["representation=lstm", "aux_topology=raux", "aux_task=direct", "optimizer=rmsprop"],
-    "LRU": ["representation=lru", "aux_topology=craux", "aux_task=latent"],
+    "LRU": ["representation=lru", "aux_topology=mixed", "aux_task=latent"],
     "SOAP": [*METHODS["GRU-RAux"], "optimizer=soap", "learner.optimism=3", "learner.final_heat=0.01"],
     "multi-step": [*METHODS["GRU-RAux"][:2], "aux_task=multi_step", "aux_task.stride=3"],
     "plain LRU": ["representation=lru", "representation.layer_norm=false"],

@@ -42,6 +42,7 @@ aux_topology    how the auxiliary task trains the encoder
   craux           two encoders, one for each loss; the policy reads both
   aux_only        an ablation: one encoder, trained by the auxiliary loss alone
   twin            an ablation: two encoders, both trained by the RL loss
+  mixed           craux, with a GRU for the RL loss beside any other encoder
 aux_task        what it predicts
   vae             the next observation and reward, with a variational autoencoder
   direct          the same, with no latent variable
@@ -53,11 +54,12 @@ critic          history, or history_state, which also reads the hidden state
 optimizer       adam, adamw, rmsprop or soap (optimizer.lr, optimizer.aux_lr)
 +method         sets representation and aux_topology to one of the paper's seven methods:
                 true_belief, react_1, react_2, react_4, gru, gru_raux or gru_craux
++recipe         annealed or optimistic: settings for a run whose length is settled beforehand
 +tuned          paper: in place of the defaults, the settings tuned for +method in the paper's study
 +alternative    GRU-CRAux with one part swapped:
                 lstm, lru, attention, direct, per_action, multi_step, latent or ppo
 +experiment     a whole study: quickstart, ladder, paper, ablations, alternatives or bench,
-                or a benchmark: pobax, popgym, planners or long_memory
+                or a benchmark: long_memory, pobax, popgym or planners, the last three also with _best
 +task           a task of a benchmark with its number of steps, such as pobax_rock_sample_15
 +rung           a problem of the ladder, such as heaven_hell_8 or shopping_10
 +ablation       a condition of the ablations: aux_only, twin, wide, replay or no_keep_bias

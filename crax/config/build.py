@@ -1,6 +1,6 @@
 """Builds a trainer from a resolved config."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
@@ -70,13 +70,12 @@ def build_env(config: dict[str, Any], problem: Any, population: Population) -> E
 def build_networks(
     config: dict[str, Any], population: Population, spec: Spec
 ) -> tuple[Topology, ActorCritic]:
-    def make_memory(seen: Spec) -> Representation:
-        return factory(config["representation"], population, seen)()
+    def make_encoder(kind: Callable[[Population, Spec], Representation] | None = None) -> Representation:
+        make_memory = partial(kind or factory(config["representation"]), population)
 
-    def make_reader(seen: Spec) -> Representation:
-        return factory(config["embedding"], population, seen, make_memory)()
+        def make_reader(seen: Spec) -> Representation:
+            return factory(config["embedding"], population, seen, make_memory)()
 
-    def make_encoder() -> Representation:
         return WithoutMask(spec, make_reader) if spec.masked and not spec.shows_mask else make_reader(spec)
 
     make_task = factory(config["aux_task"], population, spec)

@@ -56,7 +56,7 @@ def check_parts(cfg: DictConfig, config: dict[str, Any]) -> None:
         require(isinstance(config[group], dict) and "_target_" in config[group], f"{group} needs a _target_")
     batch, learner, replay = config["lanes"] * config["window"], config["learner"], config["replay"]
     require(batch >= 2, "lanes × window must be at least 2")
-    _check_batch("lanes × window", batch, config, ("representation", "aux_task", "learner"))
+    _check_batch("lanes × window", batch, config, ("representation", "aux_topology", "aux_task", "learner"))
     require(
         (learner.get("entropy_weight") == 0) == (learner.get("final_entropy_weight") == 0),
         "the entropy's weight decays geometrically, so learner.entropy_weight and "

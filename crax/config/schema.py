@@ -337,7 +337,14 @@ OPTIONS: dict[str, dict[str, type]] = {
         "lru": LRU,
         "attention": Attention,
     },
-    "aux_topology": {"none": NoAux, "raux": RAux, "craux": Labelled, "aux_only": Labelled, "twin": Twin},
+    "aux_topology": {
+        "none": NoAux,
+        "raux": RAux,
+        "craux": Labelled,
+        "aux_only": Labelled,
+        "twin": Twin,
+        "mixed": Gated,
+    },
     "aux_task": {
         "vae": VAE,
         "direct": Direct,
