@@ -203,7 +203,8 @@ def wide(bench: Bench) -> None:
 def options(bench: Bench) -> None:
     _header("CRAux on HeavenHell-3, but", "k steps/s", "Of CRAux's", "MB")
     changes = [f"representation={name}" for name in ("gru", "lstm", "lru", "attention")]
-    changes += ["aux_task=direct", "aux_task=latent", "aux_task=multi_step", "learner=ppo"]
+    changes += ["aux_task=direct", "aux_task=latent", "aux_task=multi_step", "aux_task=per_action"]
+    changes += ["learner=ppo", "optimizer=soap"]
     rates = [bench.median(lambda own=own: bench.crax_rate(Work(extra=[own]))) for own in changes]
     for change, (rate, memory) in zip(changes, rates, strict=True):
         _row(change, f"{rate / 1e3:,.1f}", f"{rate / rates[0][0]:.2f}", f"{memory:,.0f}")
@@ -258,10 +259,16 @@ def start(bench: Bench) -> None:
         with tempfile.TemporaryDirectory() as cache:
             return bench.crax(Work(), 256, cores=2, XDG_CACHE_HOME=cache)
 
+    def sweep(jobs: int) -> Process:
+        rates = ",".join(f"0.00{n + 1}" for n in range(jobs))
+        return bench.crax(Work(), 256, f"optimizer.lr={rates}", "hydra.mode=MULTIRUN", cores=2)
+
     _header("From the command to its exit", "Seconds")
     for name, command in {
         "One update of 40 CRAux seeds, compiling the kernels": cold,
         "The same, with the kernels cached": lambda: bench.crax(Work(), 256, cores=2),
+        "A sweep of 2 such jobs": lambda: sweep(2),
+        "A sweep of 8": lambda: sweep(8),
         "`crax --help`": lambda: bench.run(["-m", "crax", "--help"]),
         "A config error": lambda: bench.run(["-m", "crax", "lanes=0"], check=False),
     }.items():

@@ -43,13 +43,13 @@ class Worker:
         most, memory = MAX_COHORT[self.device]
         if len(seeds) > 1:
             most = max(1, min(most, int(memory / Cohort(self.job, seeds[:1], self.device).memory())))
-        for share in split_evenly(seeds, -(-len(seeds) // most)):
+        for n, share in enumerate(split_evenly(seeds, -(-len(seeds) // most))):
+            if n:
+                gc.collect()  # a cohort's tensors hang in cycles, and would pile up beside the next one's
             with ExitStack() as locks:
                 # In rising order, so that two commands cannot wait for each other.
                 if all(self._lock(seed, locks) for seed in share):
                     self._train_locked(share)
-            if len(seeds) > most:
-                gc.collect()  # a cohort's tensors hang in cycles, and would pile up beside the next one's
 
     def _lock(self, seed: int, locks: ExitStack) -> bool:
         run = self.job.run(seed)

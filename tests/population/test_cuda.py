@@ -12,7 +12,7 @@ def train(built, updates):
 
 
 @pytest.mark.filterwarnings("error:.*could not be (compiled|captured)")
-@pytest.mark.parametrize("name", REPLAYED)
+@pytest.mark.parametrize("name", sorted(REPLAYED.keys() - {"SOAP"}))  # whose bases are not unique
 def test_cuda_trains_as_the_cpu_does_and_resumes_exactly(name, monkeypatch):
     monkeypatch.setattr("torch.backends.cudnn.allow_tf32", False)
     # A large eps, or Adam would magnify the rounding of gradients that are nearly zero.

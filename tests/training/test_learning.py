@@ -125,6 +125,7 @@ HEADS = {"learner.actor", "learner.critic"}
         ("GRU-RAux", HEADS | {ENCODER}, {ENCODER, TASK}, {TASK}),
         ("GRU-CRAux", HEADS | {ENCODER}, {SECOND, TASK}, {SECOND, TASK}),
         ("aux_only", HEADS, {ENCODER, TASK}, {ENCODER, TASK}),
+        ("mixed", HEADS | {ENCODER}, {SECOND, TASK}, {SECOND, TASK}),
         ("twin", HEADS | {ENCODER, SECOND}, set(), set()),
     ],
 )
@@ -151,6 +152,15 @@ def test_which_loss_moves_which_weights(backend, method, by_rl, by_aux, at_aux_r
     assert {name for name, weight in zip(names, weights, strict=True) if weight in fast} == within(
         at_aux_rate
     )
+
+
+def test_the_mixed_topology_gives_the_task_the_configured_encoder():
+    keys = "aux_topology=mixed", "aux_topology.width=7", "representation=lstm", "representation.width=5"
+    built = trainer(*SMALL, *keys)
+    rl, aux = built.topology.encoders
+    assert (type(rl).__name__, type(aux.stack.module).__name__) == ("GRU", "LSTM")
+    built.update()
+    assert [own.shape[-1] for own in built.rollout.features(weights_changed=True)] == [7, 5]
 
 
 @pytest.mark.parametrize(
