@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 SEEDS ?= 40
 # The planners' tasks need .pomdp files that belong to others.
-SUITES ?= pobax pobax_best long_memory popgym popgym_best $(if $(POMDP_FILES),planners planners_best)
+SUITES ?= pobax pobax_best long_memory long_memory_best popgym popgym_best $(if $(POMDP_FILES),planners planners_best)
 
 .PHONY: quickstart ladder ingredients figures ablations alternatives benchmarks tune redraw bench chromium test
 

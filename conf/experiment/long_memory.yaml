@@ -1,10 +1,6 @@
 # @package _global_
-# The passive T-Maze, whose cue lies far beyond the default window.
-defaults:
-  - override /env: passive_t_maze
-
+# The passive T-Maze, whose cue lies far beyond the default window. Each length has its authors' number of steps.
 output_dir: multirun_outputs/long_memory
-steps: 4_000_000
 measures: false
 
 hydra:
@@ -12,5 +8,5 @@ hydra:
   sweeper:
     params:
       +entry: gru_craux,gru
-      env.size: 250,1000
+      +task: passive_t_maze_250,passive_t_maze_1000
       seed: range(8000,8005)

@@ -59,7 +59,7 @@ optimizer       adam, adamw, rmsprop or soap (optimizer.lr, optimizer.aux_lr)
 +alternative    GRU-CRAux with one part swapped:
                 lstm, lru, attention, direct, per_action, multi_step, latent or ppo
 +experiment     a whole study: quickstart, ladder, paper, ablations, alternatives or bench,
-                or a benchmark: long_memory, pobax, popgym or planners, the last three also with _best
+                or a benchmark: pobax, popgym, planners or long_memory, each also with _best
 +task           a task of a benchmark with its number of steps, such as pobax_rock_sample_15
 +rung           a problem of the ladder, such as heaven_hell_8 or shopping_10
 +ablation       a condition of the ablations: aux_only, twin, wide, replay or no_keep_bias

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /env: passive_t_maze
+
+steps: 8_000_000
+env:
+  size: 1000
