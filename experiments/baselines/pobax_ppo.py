@@ -5,7 +5,7 @@ It needs `pip install pobax sympy gymnax==0.0.9`, in an environment of its own w
 It gets crax's lanes, window, width and epochs, and the whole window as its one minibatch. This times the same
 for crax:
 
-    crax +task=pobax_t_maze learner=ppo steps=2e6 seed=0
+    crax +task=pobax_t_maze learner=ppo steps=1e6 seed=0
 """
 
 import argparse
