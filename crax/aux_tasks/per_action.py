@@ -39,7 +39,7 @@ class PerAction(Direct):
             f"{MAX_OUTPUTS:,}. Use aux_task=direct",
         )
         self.network = MLP(population, [x], width, outputs, gain=1.0)
-        self.first_action = population.tensor(range(0, outputs, spec.n_actions))  # its outputs
+        self.outputs_of_first_action = population.tensor(range(0, outputs, spec.n_actions))
 
     def inform(self, actor: nn.Module) -> nn.Module:
         return InformedActor(actor, self)
@@ -49,7 +49,8 @@ class PerAction(Direct):
         return self.network(x).unflatten(-1, self.shape)
 
     def _log_p(self, x: Tensor, window: Window, target: Target) -> Tensor:
-        return self.likelihood.log_prob(self.network(x, chosen=self.first_action + window.action), target)
+        taken = self.outputs_of_first_action + window.action
+        return self.likelihood.log_prob(self.network(x, chosen=taken), target)
 
 
 class InformedActor(nn.Module):

@@ -151,9 +151,8 @@ class ActorCritic(nn.Module):
         if not self.optimism:
             return reward, self.discount
         share = (self.optimism * self.heat).clamp(max=1).view(-1, 1, 1)
-        return reward - share * reward.clamp(max=0), self.discount + share * (
-            self.max_discount - self.discount
-        )
+        discount = self.discount + share * (self.max_discount - self.discount)
+        return reward - share * reward.clamp(max=0), discount
 
     def set_heat(self, window: Window, progress: Tensor) -> None:
         """The bonus fades before the barrier, which can then undo the detours that the bonus paid for."""

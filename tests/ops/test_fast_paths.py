@@ -2,7 +2,9 @@
 
 import copy
 import inspect
+import pkgutil
 import runpy
+from importlib import import_module
 from pathlib import Path
 
 import checked_code
@@ -12,6 +14,7 @@ import pytest
 import torch
 from helpers import METHODS, SMALL, trainer
 
+import crax.ops
 from crax.envs.finite import FiniteEnvironment
 from crax.errors import CraxError
 from crax.networks import MLP
@@ -25,6 +28,7 @@ from crax.ops.gaussian import draw_and_kl
 from crax.ops.kernel import Kernel
 from crax.ops.random import uniform
 from crax.ops.scan import reverse_scan
+from crax.ops.source import line_of
 from crax.ops.sparse import Sparse, push
 from crax.ops.transition import transition
 from crax.population import Population
@@ -367,3 +371,13 @@ def test_the_cache_follows_a_helper_and_survives_damage(shift, tmp_path, monkeyp
 def test_kernels_compile_where_no_cache_can_be_written(shift, tmp_path):
     (tmp_path / "cache").write_text("a file, so that no folder can be made, even by root")
     assert shift(5) == (5, True)
+
+
+def test_no_decorator_hides_a_definition_from_its_fingerprint():
+    modules = [import_module(f"crax.ops.{own.name}") for own in pkgutil.iter_modules(crax.ops.__path__)]
+    entries = [
+        entry for own in modules if hasattr(own, "_has_kernels") for entry in own._has_kernels.entries()
+    ]
+    functions = [owner[name] for owner, *names in entries if isinstance(owner, dict) for name in names]
+    assert len(functions) > 20
+    assert [own.__name__ for own in functions if line_of(own.__code__) not in checked.LISTED] == []
