@@ -10,4 +10,4 @@ hydra:
   sweeper:
     params:
       +entry: mixed_per_action
-      seed: range(9000,9003)
+      seed: range(9000,9005)
