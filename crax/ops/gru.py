@@ -156,31 +156,34 @@ def _forward(weights: Any, initial: Any, tokens: Any, first: Any, states: Any, g
     w_x, b_x, w_h, b_h = weights
     _, lanes, width = initial.shape
     before = np.empty((lanes, width), np.float32)
-    from_x, from_h = np.empty((lanes, 3 * width), np.float32), np.empty((lanes, 3 * width), np.float32)
+    from_x, edge = np.empty((lanes, 3 * width), np.float32), 2 * width
     for s in range(len(initial)):
         h = rows(initial, s)
         for top in range(0, states.shape[1], lanes):
             carry_over(before, h, flat(first, s)[top:])
-            matrix.repeat_row(from_x, rows(b_x, s))
-            matrix.add_lookup(from_x, rows(tokens[0], s)[top:], rows(tokens[1], s)[top:], rows(w_x, s))
-            matrix.product(from_h, before, rows(w_h, s), rows(b_h, s))
-            h = rows(states, s)[top : top + lanes]
-            _gate(from_x, from_h, before, h, rows(gates, s)[top:])
+            index, value = rows(tokens[0], s)[top:], rows(tokens[1], s)[top:]
+            matrix.lookup(from_x, index, value, rows(w_x, s), rows(b_x, s))
+            h, own = rows(states, s)[top : top + lanes], rows(gates, s)[top : top + lanes]
+            # The window's memory is cold, and arrives while the products run.
+            matrix.product(own[:, :edge], before, rows(w_h, s)[:, :edge], rows(b_h, s)[:, :edge])
+            matrix.product(own[:, 3 * width :], before, rows(w_h, s)[:, edge:], rows(b_h, s)[:, edge:])
+            _gate(from_x, before, h, own)
 
 
 @helper
-def _gate(from_x: Any, from_h: Any, before: Any, h: Any, gates: Any) -> None:
+def _gate(from_x: Any, before: Any, h: Any, gates: Any) -> None:
+    """`gates` come in with h's part of each sum."""
     width = h.shape[1]
     r_and_z, (rs, zs, ns, h_ns) = gates[:, : 2 * width], blocks(gates, width)
     # Short loops, as one long chain of dependent steps would leave the processor waiting.
     for i in range(len(h)):
         for j in range(0, 2 * width, WIDTH):
-            store(r_and_z, i, j, sigmoid(load(from_x, i, j) + load(from_h, i, j)))
+            prefetch(ns, i, j // 2)
+            prefetch(h, i, j // 2)
+            store(r_and_z, i, j, sigmoid(load(from_x, i, j) + load(r_and_z, i, j)))
     for i in range(len(h)):
         for j in range(0, width, WIDTH):
-            h_n = load(from_h, i, 2 * width + j)
-            store(h_ns, i, j, h_n)
-            store(ns, i, j, tanh(load(from_x, i, 2 * width + j) + load(rs, i, j) * h_n))
+            store(ns, i, j, tanh(load(from_x, i, 2 * width + j) + load(rs, i, j) * load(h_ns, i, j)))
     for i in range(len(h)):
         for j in range(0, width, WIDTH):
             n = load(ns, i, j)
@@ -203,7 +206,7 @@ def _backward(
     _, lanes, width = initial.shape
     size = states.shape[1]
     before, d_from_h = matrix.staggered(size, width), matrix.staggered(size, 3 * width)
-    d_from_x = np.empty((lanes, 3 * width), np.float32)
+    d_n, edge = np.empty((lanes, width), np.float32), 2 * width
     w_h_t, zero = matrix.staggered(3 * width, width), np.zeros((1, 3 * width), np.float32)
     for s in range(len(initial)):
         d_w_x, d_b_x = matrix.zeroed(rows(d_weights[0], s)), matrix.zeroed(rows(d_weights[1], s))
@@ -213,24 +216,31 @@ def _backward(
         d_h = matrix.zeroed(rows(d_initial, s))
         for top in range(size - lanes, -1, -lanes):
             d_now = d_from_h[top : top + lanes]
-            _ungate(rows(d_states, s)[top:], rows(gates, s)[top:], before[top:], d_h, d_from_x, d_now)
+            _ungate(rows(d_states, s)[top:], rows(gates, s)[top:], before[top:], d_h, d_n, d_now)
             matrix.product(d_h, d_now, w_h_t, d_h)
             carry_over(d_h, d_h, flat(first, s)[top:])
-            matrix.add_scatter(d_w_x, rows(tokens[0], s)[top:], rows(tokens[1], s)[top:], d_from_x)
-            matrix.add_column_sums(d_b_x, d_from_x)
+            index, value = rows(tokens[0], s)[top:], rows(tokens[1], s)[top:]
+            matrix.add_scatter(d_w_x[:, :edge], index, value, d_now[:, :edge])
+            matrix.add_scatter(d_w_x[:, edge:], index, value, d_n[:, :width])
+            matrix.add_column_sums(d_b_x[:, edge:], d_n[:, :width])
             if d_values.size:
-                matrix.looked_up_dots(
-                    rows(d_values, s)[top:], d_from_x, rows(tokens[0], s)[top:], rows(w_x, s)
-                )
+                to = matrix.zeroed(rows(d_values, s)[top : top + lanes])
+                matrix.add_looked_up_dots(to, d_now[:, :edge], index, rows(w_x, s)[:, :edge])
+                matrix.add_looked_up_dots(to, d_n[:, :width], index, rows(w_x, s)[:, edge:])
         matrix.product(rows(d_weights[2], s), before.T, d_from_h, zero)
         matrix.add_column_sums(matrix.zeroed(rows(d_weights[3], s)), d_from_h)
+        for j in range(edge):
+            d_b_x[0, j] = flat(d_weights[3], s)[j]
 
 
 @helper
-def _ungate(d_state: Any, gates: Any, before: Any, d_h: Any, d_from_x: Any, d_from_h: Any) -> None:
-    """d_h comes in as the gradient from later steps, and leaves as the part that skips the gates."""
+def _ungate(d_state: Any, gates: Any, before: Any, d_h: Any, d_ns: Any, d_from_h: Any) -> None:
+    """d_h comes in as the gradient from later steps, and leaves as the part that skips the gates.
+
+    The input's part of each sum has the gradient that h's has, but for n, where it has `d_ns`.
+    """
     width = d_h.shape[1]
-    (rs, zs, ns, h_ns), to_x, to_h = blocks(gates, width), blocks(d_from_x, width), blocks(d_from_h, width)
+    (rs, zs, ns, h_ns), to_h = blocks(gates, width), blocks(d_from_h, width)
     for i in range(len(d_h)):
         for j in range(0, width, WIDTH):
             r, z, n = load(rs, i, j), load(zs, i, j), load(ns, i, j)
@@ -242,9 +252,7 @@ def _ungate(d_state: Any, gates: Any, before: Any, d_h: Any, d_from_x: Any, d_fr
             d_z = d * (load(before, i, j) - n) * z * (1 - z)
             d_r = d_n * load(h_ns, i, j) * r * (1 - r)
             store(d_h, i, j, d * z)
-            store(to_x[0], i, j, d_r)
-            store(to_x[1], i, j, d_z)
-            store(to_x[2], i, j, d_n)
+            store(d_ns, i, j, d_n)
             store(to_h[0], i, j, d_r)
             store(to_h[1], i, j, d_z)
             store(to_h[2], i, j, d_n * r)

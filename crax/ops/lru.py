@@ -29,8 +29,8 @@ def forward(
             carry_over(before, state, flat(first, s)[top:])
             state, own = rows(states, s)[top : top + lanes], rows(kept, s)[top : top + lanes]
             inputs, sums = own[:, : 4 * width], own[:, 2 * width : 3 * width]
-            matrix.repeat_row(inputs, rows(b_x, s))
-            matrix.add_lookup(inputs, rows(tokens[0], s)[top:], rows(tokens[1], s)[top:], rows(w_x, s))
+            index, value = rows(tokens[0], s)[top:], rows(tokens[1], s)[top:]
+            matrix.lookup(inputs, index, value, rows(w_x, s), rows(b_x, s))
             _turn(state, before, own, rows(coefficients, s))
             matrix.product(sums, state, rows(w_out, s), sums)
             _squash(rows(features, s)[top:], sums, own[:, 4 * width])

@@ -23,7 +23,7 @@ def forward(
             carry_over(before, state, flat(first, s)[top:])
             state, gate = rows(states, s)[top : top + lanes], rows(gates, s)[top : top + lanes]
             matrix.product(gate, before[:, :width], rows(w_h, s), rows(b_x, s))
-            matrix.add_lookup(gate, rows(tokens[0], s)[top:], rows(tokens[1], s)[top:], rows(w_x, s))
+            matrix.lookup(gate, rows(tokens[0], s)[top:], rows(tokens[1], s)[top:], rows(w_x, s), gate)
             _gate(gate, before[:, width:], state, rows(features, s)[top:])
 
 

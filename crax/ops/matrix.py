@@ -6,14 +6,29 @@ BLAS repacks its operands at every call, which at eight rows costs as much as th
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from crax.ops.kernel import all_inside, array_helper, helper, inline, inside
-from crax.ops.simd import TILE, WIDTH, load, prefetch, store, total, transpose_tile
+from crax.ops.simd import (
+    LONG,
+    TILE,
+    WIDTH,
+    load,
+    load_long,
+    load_whole,
+    load_whole_long,
+    nonzero_bits,
+    prefetch,
+    store,
+    total,
+    transpose_tile,
+)
 
 Matrix = Any  # a 2-D array; but for the left factor of a product, its rows must be contiguous
-Four = tuple[Any, Any, Any, Any]  # vectors side by side in a row
 _LEAST_RUN = 16  # of consecutive indices, from which a product is quicker than look-ups
 _DEPTH = 64  # rows of the right factor that stay in the first-level cache together
+_SHALLOW = 8  # with fewer rows there, a block of the result takes longer to set up than to compute
+_SPARSE_COST = 1.4 * WIDTH / 16  # of an entry in `sparse_product`, over its cost in `product`
 
 
 @helper
@@ -21,9 +36,11 @@ def product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
     """c = start + a @ b. `start` is c itself, or one row for all, which spares a pass over cold memory."""
     # Stepped slices all have one type, so the loop is compiled once.
     first, height = start[::1, ::1], len(c)
-    # One or two rows that are left over would waste most of a block of four.
-    if height % 4 < 3 and c.shape[1] % (4 * WIDTH) == 0:
-        height -= height % 4
+    if c.shape[1] % LONG == 0:
+        if len(b) < _SHALLOW:
+            height = 0
+        elif height % 4 < 3:  # one or two rows that are left over would waste most of a block of four
+            height -= height % 4
     for k in range(0, len(b), _DEPTH):
         factors = a[::1, k : k + _DEPTH : 1], b[k : k + _DEPTH : 1, ::1]
         _product(c[:height:1, ::1], *factors, first)
@@ -39,44 +56,80 @@ def _product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
         for i0 in range(0, len(c), 4):
             # Past the end, the last row is computed again and stored again.
             i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
-            a0, a1, a2, a3 = a[i0], a[i1], a[i2], a[i3]
-            c0, c1 = load(start, i0 * own, j), load(start, i1 * own, j)
-            c2, c3 = load(start, i2 * own, j), load(start, i3 * own, j)
-            for k in range(len(b)):
-                row = load(b, k, j)
-                prefetch(b, k, j + WIDTH)
-                c0, c1, c2, c3 = c0 + a0[k] * row, c1 + a1[k] * row, c2 + a2[k] * row, c3 + a3[k] * row
-            store(c, i0, j, c0)
-            store(c, i1, j, c1)
-            store(c, i2, j, c2)
-            store(c, i3, j, c3)
+            left = a[np.uint64(i0)], a[np.uint64(i1)], a[np.uint64(i2)], a[np.uint64(i3)]
+            block = (
+                load(start, i0 * own, j),
+                load(start, i1 * own, j),
+                load(start, i2 * own, j),
+                load(start, i3 * own, j),
+            )
+            if j + WIDTH <= b.shape[1]:
+                for k in range(len(b)):
+                    prefetch(b, k, j + WIDTH)
+                    block = _add_outer(block, left, k, load_whole(b, k, j))
+            else:
+                for k in range(len(b)):
+                    block = _add_outer(block, left, k, load(b, k, j))
+            store(c, i0, j, block[0])
+            store(c, i1, j, block[1])
+            store(c, i2, j, block[2])
+            store(c, i3, j, block[3])
+
+
+@inline
+def _add_outer(c: Any, a: Any, k: int, b: Any) -> Any:
+    return c[0] + a[0][k] * b, c[1] + a[1][k] * b, c[2] + a[2][k] * b, c[3] + a[3][k] * b
 
 
 @helper
 def _rows_of_product(c: Matrix, a: Matrix, b: Matrix, start: Matrix, top: int) -> None:
-    for j in range(0, c.shape[1], 4 * WIDTH):
-        to, source = c[:, j : j + 4 * WIDTH], b[:, j : j + 4 * WIDTH]
+    for j in range(0, c.shape[1], LONG):
         for i in range(top, len(c)):
-            running = _four(start[:, j:], i * (len(start) > 1))
+            running = load_long(start, i * (len(start) > 1), j)
             for k in range(len(b)):
-                running = _add_four(running, a[i, k], _four(source, k))
-            _store_four(to, i, running)
+                running += a[np.uint64(i), k] * load_whole_long(b, k, j)
+            store(c, i, j, running)
+
+
+@helper
+def sparse_product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
+    """`product` that skips the zeros of a, whose rows must be contiguous. c's are whole long vectors."""
+    for k in range(0, len(b), LONG):
+        for j in range(0, c.shape[1], LONG):
+            ahead = nonzero_bits(load_long(a, 0, k))
+            for i in range(len(c)):
+                # A row early, so that a wrong guess at the loop's end is found out soon.
+                bits, ahead = ahead, nonzero_bits(load_long(a, min(i + 1, len(c) - 1), k))
+                running = load_long(c, i, j) if k else load_long(start, i * (len(start) > 1), j)
+                while bits:
+                    n = k + trailing_zeros(bits)
+                    running += a[np.uint64(i), np.uint64(n)] * load_whole_long(b, n, j)
+                    bits &= bits - 1
+                store(c, i, j, running)
+
+
+@inline
+def skipping_pays(share: float, columns: int) -> bool:
+    """Whether to take `sparse_product` for a result so wide, if this share of the left factor is not 0."""
+    return columns % LONG == 0 and share * _SPARSE_COST < 1
 
 
 @helper
 def dots(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
     """c = start[0] + a @ b.T, for a c too narrow to fill a vector."""
-    for i in range(len(c)):
-        for n in range(len(b)):
-            c[i, n] = start[0, n] + dot(a, i, b, n)
+    for n in range(len(b)):
+        for j in range(0, a.shape[1], LONG):
+            row, bias = load_long(b, n, j), start[0, n]
+            for i in range(len(c)):
+                c[i, n] = (c[i, n] if j else bias) + total(load_long(a, i, j) * row)
 
 
 @helper
-def looked_up_dots(c: Matrix, a: Matrix, index: Matrix, b: Matrix) -> None:
-    """c[i, k] = a[i] · b[index[i, k]], for each row of a."""
+def add_looked_up_dots(c: Matrix, a: Matrix, index: Matrix, b: Matrix) -> None:
+    """c[i, k] += a[i] · b[index[i, k]], for each row of a."""
     for i in range(len(a)):
         for k in range(index.shape[1]):
-            c[i, k] = dot(a, i, b, inside(index[i, k], len(b)))
+            c[i, k] += dot(a, i, b, inside(index[i, k], len(b)))
 
 
 @inline
@@ -88,24 +141,17 @@ def dot(a: Matrix, i: int, b: Matrix, n: int) -> Any:
 
 
 @helper
-def add_lookup(c: Matrix, index: Matrix, value: Matrix, b: Matrix) -> None:
-    """c += a @ b, where row i of a holds value[i] in the columns index[i]."""
+def lookup(c: Matrix, index: Matrix, value: Matrix, b: Matrix, start: Matrix) -> None:
+    """`product`, where row i of a holds value[i] in the columns index[i]."""
     all_inside(index[: len(c)], len(b))
     split = _dense_from(index[: len(c)])
-    # Four vectors of a row at a time stay in registers, while the rows of b are added to them.
-    whole = c.shape[1] - c.shape[1] % (4 * WIDTH)
-    for j in range(0, whole, 4 * WIDTH):
-        to, source = c[:, j : j + 4 * WIDTH], b[:, j : j + 4 * WIDTH]
+    for j in range(0, c.shape[1], LONG):
         for i in range(len(c)):
-            running = _four(to, i)
+            running = load_long(start, i * (len(start) > 1), j)
             for k in range(split):
                 if value[i, k] != 0:
-                    running = _add_four(running, value[i, k], _four(source, index[i, k]))
-            _store_four(to, i, running)
-    for i in range(len(c) * (whole < c.shape[1])):
-        for k in range(split):
-            if value[i, k] != 0:
-                _add_row(c[:, whole:], i, value[i, k], b[:, whole:], index[i, k])
+                    running += value[i, k] * load_long(b, index[i, k], j)
+            store(c, i, j, running)
     if split < index.shape[1]:
         product(c, value[: len(c), split:], b[index[0, split] : index[0, -1] + 1], c)
 
@@ -114,10 +160,13 @@ def add_lookup(c: Matrix, index: Matrix, value: Matrix, b: Matrix) -> None:
 def add_scatter(c: Matrix, index: Matrix, value: Matrix, b: Matrix) -> None:
     """c += a.T @ b, for the same sparse a."""
     split = _dense_from(index[: len(b)])
-    for i in range(len(b)):
-        for k in range(split):
-            if value[i, k] != 0:
-                _add_row(c, inside(index[i, k], len(c)), value[i, k], b, i)
+    for j in range(0, c.shape[1], LONG):
+        for i in range(len(b)):
+            row = load_long(b, i, j)
+            for k in range(split):
+                if value[i, k] != 0:
+                    n = inside(index[i, k], len(c))
+                    store(c, n, j, load_long(c, n, j) + value[i, k] * row)
     if split < index.shape[1]:
         block = c[inside(index[0, split], len(c)) : inside(index[0, -1], len(c)) + 1]
         product(block, value[: len(b), split:].T, b, block)
@@ -139,47 +188,14 @@ def _dense_from(index: Matrix) -> int:
     return entries if differs or entries - split < _LEAST_RUN else split
 
 
-@inline
-def _four(a: Matrix, i: int) -> Four:
-    return load(a, i, 0), load(a, i, WIDTH), load(a, i, 2 * WIDTH), load(a, i, 3 * WIDTH)
-
-
-@inline
-def _add_four(c: Four, scale: float, b: Four) -> Four:
-    return c[0] + scale * b[0], c[1] + scale * b[1], c[2] + scale * b[2], c[3] + scale * b[3]
-
-
-@inline
-def _store_four(c: Matrix, i: int, four: Four) -> None:
-    store(c, i, 0, four[0])
-    store(c, i, WIDTH, four[1])
-    store(c, i, 2 * WIDTH, four[2])
-    store(c, i, 3 * WIDTH, four[3])
-
-
-@inline
-def _add_row(c: Matrix, i: int, scale: float, b: Matrix, k: int) -> None:
-    for j in range(0, c.shape[1], WIDTH):
-        store(c, i, j, load(c, i, j) + scale * load(b, k, j))
-
-
 @helper
 def add_column_sums(c: Matrix, b: Matrix) -> None:
     """c[0] += b.sum(0)"""
-    for j in range(0, c.shape[1], WIDTH):
-        running = load(c, 0, j)
+    for j in range(0, c.shape[1], LONG):
+        running = load_long(c, 0, j)
         for i in range(len(b)):
-            running += load(b, i, j)
+            running += load_long(b, i, j)
         store(c, 0, j, running)
-
-
-@helper
-def repeat_row(c: Matrix, b: Matrix) -> None:
-    """c[:] = b[0]"""
-    for j in range(0, c.shape[1], WIDTH):
-        row = load(b, 0, j)
-        for i in range(len(c)):
-            store(c, i, j, row)
 
 
 @array_helper

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from crax.ops import matrix
-from crax.ops.kernel import Definitions, Kernel, check_first_order, fits
-from crax.ops.simd import WIDTH, flat, gate, load, rows, store
+from crax.ops.kernel import Definitions, Kernel, check_first_order, fits, helper
+from crax.ops.simd import LONG, count_bits, flat, gate, load_long, nonzero_bits, rows, store
 from crax.ops.sparse import Sparse
 
 _NARROW = 8  # fewer outputs than this are quicker as dot products
@@ -99,19 +99,15 @@ def _forward(weights: Any, dense: Any, sparse: Any, chosen: Any, kept: Any, out:
     w2_t = matrix.padded(width * (chosen is None and outputs >= _NARROW), outputs)
     for s in range(len(out)):
         hidden, start, top = scratch if kept is None else rows(kept, s), rows(b1, s), 0
-        if dense is None:
-            matrix.repeat_row(hidden, start)
-        else:
+        if dense is not None:
             for x in dense:
                 matrix.product(hidden, rows(x, s), rows(w1, s)[top : top + x.shape[2]], start)
                 start, top = hidden, top + x.shape[2]
         if sparse is not None:
-            matrix.add_lookup(hidden, rows(sparse[0], s), rows(sparse[1], s), rows(w1, s)[top:])
-        for i in range(len(hidden)):
-            for j in range(0, width, WIDTH):
-                store(hidden, i, j, gate(load(hidden, i, j), load(hidden, i, j)))
+            matrix.lookup(hidden, rows(sparse[0], s), rows(sparse[1], s), rows(w1, s)[top:], start)
+        _let_through(hidden, hidden)
         if chosen is not None:
-            matrix.looked_up_dots(rows(out, s), hidden, rows(chosen, s), rows(w2, s))
+            matrix.add_looked_up_dots(matrix.zeroed(rows(out, s)), hidden, rows(chosen, s), rows(w2, s))
             for n, output in enumerate(flat(chosen, s)):
                 flat(out, s)[n] += flat(b2, s)[output]
         elif outputs < _NARROW:
@@ -128,6 +124,7 @@ def _backward(
     w1, _, w2, _ = weights
     _, size, width = w1.shape
     d_hidden, zero = matrix.staggered(kept.shape[1], width), np.zeros((1, max(size, width)), np.float32)
+    d_hidden_t = matrix.staggered(width, kept.shape[1])
     for s in range(len(kept)):
         hidden, d_out, d_w1, top = rows(kept, s), rows(d_outs, s), rows(d_weights[0], s), 0
         d_w2, d_b2 = rows(d_weights[2], s), matrix.zeroed(rows(d_weights[3], s))
@@ -139,22 +136,46 @@ def _backward(
             matrix.add_scatter(matrix.zeroed(d_w2), rows(chosen, s), d_out, hidden)
             for n, output in enumerate(flat(chosen, s)):
                 d_b2[0, output] += flat(d_outs, s)[n]
-            matrix.repeat_row(d_hidden, zero)
-            matrix.add_lookup(d_hidden, rows(chosen, s), d_out, rows(w2, s))
-        for i in range(len(hidden)):
-            for j in range(0, width, WIDTH):
-                store(d_hidden, i, j, gate(load(d_hidden, i, j), load(hidden, i, j)))
+            matrix.lookup(d_hidden, rows(chosen, s), d_out, rows(w2, s), zero)
+        _let_through(d_hidden, hidden)
         matrix.add_column_sums(matrix.zeroed(rows(d_weights[1], s)), d_hidden)
         if inputs is not None:
             dense, d_dense, wanted = inputs
+            active = _active_share(d_hidden)  # a trained ReLU is mostly off
+            if matrix.skipping_pays(active, LONG):
+                matrix.transpose(d_hidden_t, d_hidden)
             for n in range(len(dense)):
                 x = rows(dense[n], s)
-                bottom = top + x.shape[1]
-                matrix.product(d_w1[top:bottom], x.T, d_hidden, zero)
+                own, skips = slice(top, top + x.shape[1]), matrix.skipping_pays(active, x.shape[1])
+                turned = matrix.padded(width, x.shape[1])  # the weights' gradient, and then the weights
+                if skips:
+                    matrix.sparse_product(turned[:, : x.shape[1]], d_hidden_t, x, zero)
+                    matrix.transpose(d_w1[own], turned[:, : x.shape[1]])
+                else:
+                    matrix.product(d_w1[own], x.T, d_hidden, zero)
                 if wanted[n]:
-                    w1_t = matrix.padded(width, x.shape[1])
-                    matrix.transpose(w1_t, rows(w1, s)[top:bottom])
-                    matrix.product(rows(d_dense[n], s), d_hidden, w1_t, zero)
-                top = bottom
+                    matrix.transpose(turned, rows(w1, s)[own])
+                    if skips:
+                        matrix.sparse_product(rows(d_dense[n], s), d_hidden, turned, zero)
+                    else:
+                        matrix.product(rows(d_dense[n], s), d_hidden, turned, zero)
+                top += x.shape[1]
         if sparse is not None:
             matrix.add_scatter(matrix.zeroed(d_w1[top:]), rows(sparse[0], s), rows(sparse[1], s), d_hidden)
+
+
+@helper
+def _let_through(values: Any, hidden: Any) -> None:
+    """Where a unit is on."""
+    for j in range(0, values.shape[1], LONG):
+        for i in range(len(values)):
+            store(values, i, j, gate(load_long(values, i, j), load_long(hidden, i, j)))
+
+
+@helper
+def _active_share(values: Any) -> float:
+    count = 0
+    for j in range(0, values.shape[1], LONG):
+        for i in range(len(values)):
+            count += count_bits(nonzero_bits(load_long(values, i, j)))
+    return count / values.size

@@ -1,4 +1,4 @@
-"""A vector of WIDTH floats for Numba, which LLVM maps to the registers of whatever CPU it runs on.
+"""Vectors of WIDTH or LONG floats for Numba, which LLVM maps to the registers of whatever CPU it runs on.
 
 Rows here are a few dozen floats long: too short for automatic vectorisation to pay, and its scalar
 tails would round differently from its vector bodies.
@@ -19,6 +19,7 @@ from crax.ops.kernel import inline
 
 # Two registers, so that four rows of a product keep eight multiply-adds in flight.
 WIDTH = 32 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 16
+LONG = 64  # for loops that do little to each float, and would spend their time on counting
 TILE = 8
 _LINE = 64  # bytes that the cache fetches together
 
@@ -27,16 +28,18 @@ _FLOATS, _INTS = ir.VectorType(_FLOAT, WIDTH), ir.VectorType(_INT, WIDTH)
 
 
 class _Vector(types.Type):
-    pass
+    def __init__(self, size: int) -> None:
+        super().__init__(f"crax.Vector{size}")
+        self.size = size
 
 
-_vector = _Vector("crax.Vector")
+_vector = _Vector(WIDTH)
 
 
 @register_model(_Vector)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _Vector) -> None:
-        super().__init__(manager, kind, _FLOATS)
+        super().__init__(manager, kind, ir.VectorType(_FLOAT, kind.size))
 
 
 def _call(builder: Any, name: str, result: ir.Type, *arguments: Any) -> Any:
@@ -44,51 +47,70 @@ def _call(builder: Any, name: str, result: ir.Type, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
-def _repeat(builder: Any, scalar: Any) -> Any:
-    blank = ir.VectorType(scalar.type, WIDTH)(ir.Undefined)
-    return builder.shuffle_vector(builder.insert_element(blank, scalar, _INT(0)), blank, _INTS(None))
+def _repeat(builder: Any, scalar: Any, size: int) -> Any:
+    blank, zeros = ir.VectorType(scalar.type, size)(ir.Undefined), ir.VectorType(_INT, size)(None)
+    return builder.shuffle_vector(builder.insert_element(blank, scalar, _INT(0)), blank, zeros)
 
 
-def _widen(context: Any, builder: Any, kind: types.Type, value: Any) -> Any:
-    return value if kind == _vector else _repeat(builder, context.cast(builder, value, kind, types.float32))
+def _widest(*kinds: types.Type) -> _Vector:
+    return next((kind for kind in kinds if isinstance(kind, _Vector)), _vector)
 
 
-def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any, Any]:
+def _widen(context: Any, builder: Any, kind: types.Type, value: Any, size: int) -> Any:
+    if isinstance(kind, _Vector):
+        return value
+    return _repeat(builder, context.cast(builder, value, kind, types.float32), size)
+
+
+def _locate(context: Any, builder: Any, signature: Any, arguments: Any, size: int) -> tuple[Any, Any, Any]:
     """For (matrix, i, j): the address, whether a whole vector fits in the row, and how many floats do."""
     matrix, (i, j) = context.make_array(signature.args[0])(context, builder, arguments[0]), arguments[1:3]
     row = cgutils.pointer_add(builder, matrix.data, builder.mul(i, builder.extract_value(matrix.strides, 0)))
     left = builder.sub(builder.extract_value(matrix.shape, 1), j)
-    address = builder.bitcast(builder.gep(row, [j]), _FLOATS.as_pointer())
-    return address, builder.icmp_signed(">=", left, left.type(WIDTH)), builder.trunc(left, _INT)
+    address = builder.bitcast(builder.gep(row, [j]), ir.VectorType(_FLOAT, size).as_pointer())
+    return address, builder.icmp_signed(">=", left, left.type(size)), builder.trunc(left, _INT)
 
 
-@intrinsic
-def load_or(_: Any, matrix: Any, i: Any, j: Any, fill: Any) -> Any:
-    """matrix[i, j : j + WIDTH], with `fill` past the row's end. The row must be contiguous."""
+def _loader(size: int, is_whole: bool = False) -> Any:
+    """matrix[i, j : j + size], with `fill` past the row's end. The row must be contiguous."""
+    floats, places = ir.VectorType(_FLOAT, size), ir.VectorType(_INT, size)(list(range(size)))
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address, whole, left = _locate(context, builder, signature, arguments)
-        result = cgutils.alloca_once(builder, _FLOATS)
+        address, whole, left = _locate(context, builder, signature, arguments, size)
+        if is_whole:
+            return builder.load(address, align=4)
+        result = cgutils.alloca_once(builder, floats)
         with builder.if_else(whole, likely=True) as (then, otherwise):
             with then:
                 builder.store(builder.load(address, align=4), result)
             with otherwise:
-                padding = _widen(context, builder, fill, arguments[3])
-                inside = builder.icmp_signed("<", _INTS(list(range(WIDTH))), _repeat(builder, left))
-                name = f"llvm.masked.load.v{WIDTH}f32.p0"
-                builder.store(_call(builder, name, _FLOATS, address, _INT(4), inside, padding), result)
+                padding = _widen(context, builder, signature.args[3], arguments[3], size)
+                inside = builder.icmp_signed("<", places, _repeat(builder, left, size))
+                name = f"llvm.masked.load.v{size}f32.p0"
+                builder.store(_call(builder, name, floats, address, _INT(4), inside, padding), result)
         return builder.load(result)
 
-    return (_vector(matrix, types.intp, types.intp, fill), emit) if matrix.dtype == types.float32 else None
+    @intrinsic
+    def function(_: Any, matrix: Any, i: Any, j: Any, fill: Any) -> Any:
+        signature = _Vector(size)(matrix, types.intp, types.intp, fill)
+        return (signature, emit) if matrix.dtype == types.float32 else None
+
+    return function
+
+
+load_or, _load_long_or = _loader(WIDTH), _loader(LONG)
+# For loops that have made sure that the row is long enough.
+_load_whole, _load_whole_long = _loader(WIDTH, is_whole=True), _loader(LONG, is_whole=True)
 
 
 @intrinsic
 def store(_: Any, matrix: Any, i: Any, j: Any, value: Any) -> Any:
-    """matrix[i, j : j + WIDTH] = value, up to the row's end."""
+    """Writes a vector, or WIDTH times a scalar, from matrix[i, j] up to the row's end."""
+    size = _widest(value).size
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address, whole, left = _locate(context, builder, signature, arguments)
-        vector = _widen(context, builder, value, arguments[3])
+        address, whole, left = _locate(context, builder, signature, arguments, size)
+        vector = _widen(context, builder, value, arguments[3], size)
         with builder.if_else(whole, likely=True) as (then, otherwise):
             with then:
                 builder.store(vector, address, align=4)
@@ -100,7 +122,7 @@ def store(_: Any, matrix: Any, i: Any, j: Any, value: Any) -> Any:
 
 def _store_part(builder: Any, vector: Any, address: Any, count: Any) -> None:
     """In a piece for each bit of `count`, as a masked store takes many processors far longer."""
-    half = WIDTH
+    half = vector.type.count
     while half := half // 2:
         low, high = _halves(builder, vector)
         is_taken = builder.icmp_signed(">=", count, _INT(half))
@@ -122,7 +144,7 @@ def prefetch(_: Any, matrix: Any, i: Any, j: Any) -> Any:
     """Asks for matrix[i, j : j + WIDTH] to be brought into the cache. It may lie outside the matrix."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _locate(context, builder, signature, arguments)[0]
+        address = _locate(context, builder, signature, arguments, WIDTH)[0]
         for offset in range(0, 4 * WIDTH, _LINE):
             line = cgutils.pointer_add(builder, address, offset, cgutils.voidptr_t)
             _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _INT(0), _INT(3), _INT(1))
@@ -163,11 +185,12 @@ def _lanewise(emit: Callable[..., Any]) -> Any:
     @intrinsic
     def function(_: Any, a: Any, b: Any) -> Any:
         def widened(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            size = signature.return_type.size
             return emit(
-                builder, _widen(context, builder, a, values[0]), _widen(context, builder, b, values[1])
+                builder, *(_widen(context, builder, *own, size) for own in zip((a, b), values, strict=True))
             )
 
-        return _vector(a, b), widened
+        return _widest(a, b)(a, b), widened
 
     return function
 
@@ -175,7 +198,9 @@ def _lanewise(emit: Callable[..., Any]) -> Any:
 def _define(instruction: str, *operators: Any) -> None:
     function = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
     for symbol in operators:
-        overload(symbol)(lambda a, b: (lambda a, b: function(a, b)) if _vector in (a, b) else None)
+        overload(symbol)(
+            lambda a, b: (lambda a, b: function(a, b)) if _Vector in (type(a), type(b)) else None
+        )
 
 
 _define("fadd", operator.add, operator.iadd)
@@ -188,14 +213,14 @@ maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<
 minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), b, a))
 # a where b > 0, and 0 elsewhere. As a product: LLVM would turn a choice into a masked store, which is slow.
 gate = _lanewise(
-    lambda builder, a, b: builder.fmul(a, builder.uitofp(builder.fcmp_ordered(">", b, _FLOATS(0)), _FLOATS))
+    lambda builder, a, b: builder.fmul(a, builder.uitofp(builder.fcmp_ordered(">", b, b.type(0)), b.type))
 )
 
 
 def _unary(emit: Callable[..., Any], result: types.Type = _vector) -> Any:
     @intrinsic
     def function(_: Any, a: Any) -> Any:
-        return result(_vector), lambda context, builder, signature, values: emit(builder, values[0])
+        return result(_widest(a)), lambda context, builder, signature, values: emit(builder, values[0])
 
     return function
 
@@ -207,6 +232,11 @@ def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
 
 
 total = _unary(lambda builder, a: _fold(builder, a, builder.fadd), types.float32)
+# A bit for each float of a long vector that is not 0, the lowest for the first.
+nonzero_bits = _unary(
+    lambda builder, a: builder.bitcast(builder.fcmp_unordered("!=", a, a.type(0)), ir.IntType(LONG)),
+    types.int64,
+)
 largest = _unary(
     lambda builder, a: _fold(builder, a, lambda x, y: builder.select(builder.fcmp_ordered("<", x, y), y, x)),
     types.float32,
@@ -225,6 +255,11 @@ _exponent = _unary(
         builder.sub(builder.ashr(builder.bitcast(a, _INTS), _INTS(23)), _INTS(127)), _FLOATS
     )
 )
+
+
+@intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, values: builder.ctpop(values[0])
 
 
 def _seed_view(ndim: int) -> Any:
@@ -261,6 +296,21 @@ rows, flat = _seed_view(2), _seed_view(1)
 @inline
 def load(matrix: Any, i: int, j: int) -> Any:
     return load_or(matrix, i, j, 0)
+
+
+@inline
+def load_long(matrix: Any, i: int, j: int) -> Any:
+    return _load_long_or(matrix, i, j, 0)
+
+
+@inline
+def load_whole(matrix: Any, i: int, j: int) -> Any:
+    return _load_whole(matrix, i, j, 0)
+
+
+@inline
+def load_whole_long(matrix: Any, i: int, j: int) -> Any:
+    return _load_whole_long(matrix, i, j, 0)
 
 
 @inline

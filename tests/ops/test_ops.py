@@ -75,6 +75,18 @@ def test_mlp(size, monkeypatch, n_dense, has_sparse, chooses):
     assert_kernel_matches_definition(monkeypatch, network, [*weights, *dense])
 
 
+@pytest.mark.parametrize("bias", [-9, -1, 0, 9])
+@pytest.mark.parametrize(
+    ("rows", "width", "inputs"), [(1, 64, [64]), (70, 100, [128, 8, 64]), (130, 17, [64])]
+)
+def test_mlp_however_many_units_are_on(monkeypatch, bias, rows, width, inputs):
+    torch.manual_seed(0)
+    dense = [torch.randn(2, rows, n, requires_grad=True) for n in inputs]
+    biases = torch.full((2, width), float(bias), requires_grad=True)
+    weights = MLPWeights(weight(2, sum(inputs), width), biases, weight(2, 3, width), weight(2, 3))
+    assert_kernel_matches_definition(monkeypatch, partial(mlp, weights, dense, None), [*weights, *dense])
+
+
 def gru_weights(seeds, inputs, width):
     return GRUWeights(*(weight(seeds, *shape, 3 * width) for shape in ([inputs], [], [width], [])))
 
