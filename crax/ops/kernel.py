@@ -16,7 +16,7 @@ from torch import Tensor
 from crax.errors import require
 from crax.ops import checked
 from crax.ops.cache import cached
-from crax.ops.native import native_call
+from crax.ops.native import NativeCall, native_call
 
 RECORDER: ContextVar[Any] = ContextVar("recorder", default=None)  # while call replay watches a call
 
@@ -104,7 +104,7 @@ class Kernel:
             return partial(self, *arguments)
         return self.prepare(*arrays)
 
-    def prepare(self, *arrays: Any) -> Callable[[], None]:
+    def prepare(self, *arrays: Any) -> NativeCall:
         """A function that runs the kernel on these arrays."""
         signature = tuple(map(_any_strides, arrays))
         if signature not in self.compiled.overloads:

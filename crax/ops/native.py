@@ -2,9 +2,9 @@
 
 import ctypes
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from itertools import count
+from itertools import count, groupby
 from typing import Any
 
 import numpy as np
@@ -14,15 +14,60 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 _CONTEXT, _NUMBERS = cpu_target.target_context, count()
-_WORD = ir.IntType(64)
+_WORD, _FLAG = ir.IntType(64), ir.IntType(1)
 _ENTRY = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)  # this kind raises the exception that a call has set
 
 
-def native_call(compiled: Any, arguments: tuple[Any, ...]) -> Callable[[], None]:
-    """`compiled` is one of a Numba function's overloads. The result keeps the arrays alive."""
-    call = partial(_entry(compiled.fndesc, compiled.library), b"".join(_words(arguments)))
-    call.arguments = arguments  # type: ignore[attr-defined]
-    return call
+# Takes pairs of an entry and its argument, up to one that fails or to a null.
+_IN_TURN = """
+define void @in_turn(ptr %first) {
+start:
+    br label %look
+look:
+    %pair = phi ptr [%first, %start], [%next, %call]
+    %entry = load ptr, ptr %pair
+    %is_last = icmp eq ptr %entry, null
+    br i1 %is_last, label %end, label %call
+call:
+    %second = getelementptr i64, ptr %pair, i64 1
+    %next = getelementptr i64, ptr %pair, i64 2
+    %words = load ptr, ptr %second
+    %failed = call i1 %entry(ptr %words)
+    br i1 %failed, label %end, label %look
+end:
+    ret void
+}
+"""
+
+
+class NativeCall(partial[None]):
+    """An entry with its words. `owners` keeps alive the memory that they point to."""
+
+    owners: list[Any]
+
+    @classmethod
+    def of(cls, entry: int, words: bytes, owners: Sequence[Any]) -> NativeCall:
+        call = cls(_ENTRY(entry), words)
+        call.owners = [*owners]
+        return call
+
+
+def native_call(compiled: Any, arguments: tuple[Any, ...]) -> NativeCall:
+    """`compiled` is one of a Numba function's overloads."""
+    return NativeCall.of(_entry(compiled.fndesc, compiled.library), b"".join(_words(arguments)), arguments)
+
+
+def joined(calls: Sequence[Callable[[], object]]) -> Iterator[Callable[[], object]]:
+    """The same work, with no return to Python between one native call and the next."""
+    for kind, group in groupby(calls, type):
+        run: list[Any] = [*group]
+        if kind is NativeCall:
+            pairs = [
+                ctypes.cast(part, ctypes.c_void_p).value for call in run for part in (call.func, *call.args)
+            ]
+            yield NativeCall.of(_loaded(_IN_TURN, "in_turn"), np.array([*pairs, 0]).tobytes(), run)
+        else:
+            yield from run
 
 
 def _words(value: Any) -> Iterator[bytes]:
@@ -38,13 +83,11 @@ def _words(value: Any) -> Iterator[bytes]:
 
 
 @cache
-def _entry(described: Any, library: Any) -> Callable[[bytes], None]:
-    """Compiles a function that reads the arguments from consecutive words, and passes them on."""
+def _entry(described: Any, library: Any) -> int:
+    """Compiles a function that passes on the arguments in consecutive words, and tells of a failure."""
     kind = _CONTEXT.call_conv.get_function_type(described.restype, described.argtypes)
     module = ir.Module()
-    entry = ir.Function(
-        module, ir.FunctionType(ir.VoidType(), [_WORD.as_pointer()]), f"entry_{next(_NUMBERS)}"
-    )
+    entry = ir.Function(module, ir.FunctionType(_FLAG, [_WORD.as_pointer()]), f"entry_{next(_NUMBERS)}")
     builder = ir.IRBuilder(entry.append_basic_block())
     result, error = (builder.alloca(pointer.pointee) for pointer in kind.args[:2])
     flat = [
@@ -55,12 +98,17 @@ def _entry(described: Any, library: Any) -> Callable[[bytes], None]:
         _WORD(library.get_pointer_to_function(described.llvm_func_name)), kind.as_pointer()
     )
     status = builder.call(kernel, [result, error, *flat])
-    check = ir.FunctionType(ir.VoidType(), [status.type, error.type.pointee])
-    builder.call(builder.inttoptr(_WORD(_checker(check)), check.as_pointer()), [status, builder.load(error)])
-    builder.ret_void()
-    _engine().add_module(llvm.parse_assembly(str(module)))
+    check = ir.FunctionType(_FLAG, [status.type, error.type.pointee])
+    checker = builder.inttoptr(_WORD(_checker(check)), check.as_pointer())
+    builder.ret(builder.call(checker, [status, builder.load(error)]))
+    return _loaded(str(module), entry.name)
+
+
+@cache
+def _loaded(assembly: str, name: str) -> int:
+    _engine().add_module(llvm.parse_assembly(assembly))
     _engine().finalize_object()
-    return _ENTRY(_engine().get_function_address(entry.name))
+    return _engine().get_function_address(name)
 
 
 @cache
@@ -81,6 +129,6 @@ def _checker(kind: ir.FunctionType) -> int:
     status = _CONTEXT.call_conv._get_return_status(builder, *function.args)
     with builder.if_then(status.is_error, likely=False):
         _CONTEXT.call_conv.raise_error(builder, _CONTEXT.get_python_api(builder), status)
-    builder.ret_void()
+    builder.ret(status.is_error)
     library.add_ir_module(module)
     return library.get_pointer_to_function(function.name)

@@ -170,7 +170,9 @@ class Rollout(nn.Module):
         """Writes V(h_{t+1}) where `unseen` is set, which it is at most so many times in a lane."""
         n_seeds, length, lanes = unseen.shape
         # Each lane's unseen steps. Lanes with fewer of them repeat their last step.
-        times = self._times.where(unseen, length - 1).topk(most, dim=1, largest=False, sorted=False).values
+        places = unseen.cumsum(1) * unseen  # from 1, and the other steps go to a spare place
+        times = places.new_full((n_seeds, 1 + most, lanes), length - 1)
+        times = times.scatter_(1, places, self._times.expand_as(places))[:, 1:]
         rows = self._rows.gather(1, times).flatten()
         memories, outcome, *more = map_tensors(
             lambda x: x.flatten(0, 2).index_select(0, rows).view(n_seeds, most * lanes, *x.shape[3:]),

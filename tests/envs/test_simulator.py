@@ -190,7 +190,7 @@ def test_training_is_replayed_and_resumes_exactly():
     first, second = (build(config, [0, 1], problem=RING) for _ in range(2))
     first.update()
     first.update()
-    assert len(first._update_quickly.calls) > 7
+    assert first._update_quickly.calls
     second.load_state_dict(first.state_dict())
     for trainer in (first, second):
         trainer.update()

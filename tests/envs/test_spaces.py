@@ -324,7 +324,7 @@ def test_replayed_calls_act_as_the_plain_loop_does(keys):
     plain._act_quickly = plain._act_quickly.function
     for _ in range(19):
         torch.testing.assert_close(replayed.collect(), plain.collect(), rtol=0, atol=0)
-    assert "actions" in keys or len(replayed._act_quickly.calls) > 7
+    assert "actions" in keys or replayed._act_quickly.calls
 
 
 def test_lanes_in_other_processes_give_the_same_training():

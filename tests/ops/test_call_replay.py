@@ -19,6 +19,8 @@ from crax.config.build import build
 from crax.ops.call_replay import CallReplay
 from crax.ops.call_replay.operators import as_steps
 from crax.ops.call_replay.recorder import Recorder
+from crax.ops.native import NativeCall
+from crax.ops.sums import window_sum
 
 CPU = torch.device("cpu")
 SEEN = []
@@ -196,6 +198,7 @@ ELEMENTWISE = {
         *([] if a.is_floating_point() else [(a * 2**58 + 3) >> 52, a >> 70, a & 2**62 - 3]),
     ),
     "in place": lambda a, b: (a.clone().mul_(3).sub_(a), a.clone().copy_(b > 0), a.clone().zero_()),
+    "finite": lambda a, b: (a.float().nan_to_num(), a.double().nan_to_num(nan=0.3)),
 }
 
 
@@ -231,6 +234,53 @@ def test_elementwise_steps_have_torchs_bits(name):
         for call in recorder.calls:
             call()
         torch.testing.assert_close(results, ELEMENTWISE[name](a, b), rtol=0, atol=0, equal_nan=True)
+
+
+def indexed(x, index, axis):
+    values = x.gather(axis, index)
+    line = index.flatten()[:5]
+    whole = x.nan_to_num().clamp(-99, 99).long()
+    return (
+        values,
+        x.index_select(axis, line),
+        x.scatter(axis, index, values),
+        x.scatter_add(axis, index, values * 3),
+        x.clone().scatter_add_(axis, index, values),
+        x.amax(axis),
+        x.amin((0, -1), keepdim=True),
+        whole.sum(axis),
+    )
+
+
+@pytest.mark.parametrize("kind", [torch.float32, torch.float64, torch.long])
+@pytest.mark.parametrize(("shape", "part"), [((3, 5, 4), (2, 5, 3)), ((2, 700), (2, 600)), ((1, 1), (1, 1))])
+def test_indices_and_reductions_have_torchs_bits(kind, shape, part):
+    torch.manual_seed(0)
+    for axis, is_turned in itertools.product(range(-1, len(shape)), (False, True)):
+        x, index = torch.zeros(shape, dtype=kind), torch.zeros(part, dtype=torch.long)
+        x = x.mT.contiguous().mT if is_turned else x
+        with Recorder(CPU) as recorder:
+            results = indexed(x, index, axis)
+        assert [*map(type, recorder.calls)] == [NativeCall] or kind == torch.long
+        x.copy_(torch.randn(shape) * 10), index.random_(shape[axis])
+        if x.is_floating_point():
+            x.masked_fill_(torch.rand(shape) < 0.02, torch.nan)
+        for call in recorder.calls:
+            call()
+        torch.testing.assert_close(results, indexed(x, index, axis), rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("wrong", [-1, 3])
+def test_a_replay_stops_at_an_index_that_is_out_of_range(wrong):
+    x, index, count = torch.ones(1, 1, 3), torch.zeros(1, 1, 1, dtype=torch.long), torch.zeros(1)
+    replay = CallReplay(lambda: count.add_(window_sum(x.gather(2, index))), CPU)
+    for _ in range(3):
+        replay()
+    assert len(replay.calls) == 1
+    index.fill_(wrong)
+    with pytest.raises(IndexError, match="out of range"):
+        replay()
+    assert count == 3
 
 
 def test_those_operations_do_run_as_elementwise_steps():

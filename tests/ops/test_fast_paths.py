@@ -130,7 +130,7 @@ def test_comments_and_formatting_keep_the_replay(edit):
     )
     rollout = trainer(*TINY).rollout
     rollout.collect(), rollout.collect()
-    assert len(rollout._act_quickly.calls) == 4 * WINDOW
+    assert len(rollout._act_quickly.calls) == 1  # all its kernels, with no Python between them
 
 
 def test_an_edited_definition_says_that_its_kernel_is_off(edit):

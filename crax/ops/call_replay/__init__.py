@@ -13,6 +13,7 @@ from crax.ops.call_replay.recorder import Recorder
 from crax.ops.call_replay.segments import segments
 from crax.ops.call_replay.trace import Trace
 from crax.ops.kernel import RECORDER
+from crax.ops.native import joined
 
 
 class CallReplay[Result]:
@@ -57,7 +58,9 @@ class CallReplay[Result]:
         self.refusal = recorder.refusal or python.refusal()
         if not self.refusal:
             self._result = result
-            self.calls = self._as_graph(recorder) if isinstance(recorder, Trace) else recorder.calls
+            self.calls = (
+                self._as_graph(recorder) if isinstance(recorder, Trace) else [*joined(recorder.calls)]
+            )
         return result
 
     @torch.no_grad()

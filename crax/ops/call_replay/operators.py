@@ -11,6 +11,8 @@ from crax.ops.call_replay.elementwise import Op, Step
 
 _CONSTANTS = ("zeros", "ones", "full", "scalar_tensor", "zero")
 _COPIES = ("copy", "fill", "clone", "_to_copy")
+_INDEXED = {"gather": Op.gather, "index_select": Op.gather, "scatter": Op.copy, "scatter_add": Op.add}
+_REDUCTIONS = {"sum": Op.add, "amax": Op.maximum, "amin": Op.minimum}
 
 
 def makes_tensors(operator: Any) -> bool:
@@ -40,6 +42,21 @@ def as_steps(operator: Any, arguments: tuple[Any, ...], keys: dict[str, Any], re
             _step(op, result.dtype, result, result if n else arguments[0], bound)
             for n, (op, bound) in enumerate(given)
         ]
+    if name == "nan_to_num" and len(arguments) < 3 and result.is_floating_point():
+        most, kind = torch.finfo(result.dtype).max, result.dtype
+        return [
+            _step(Op.minimum, kind, result, arguments[0], most),
+            _step(Op.maximum, kind, result, result, -most),
+            _step(Op.number, kind, result, result, (*arguments, 0)[1] or 0),
+        ]
+    if name in _INDEXED or name in _REDUCTIONS:
+        is_plain = (
+            not keys
+            and result.dtype == arguments[0].dtype != torch.bool
+            and arguments[0].numel()
+            and arguments[0].ndim
+        )
+        return (_indexed if name in _INDEXED else _reduced)(name, result, *arguments) if is_plain else []
     if name in ("where", "masked_fill"):
         condition, yes, no = arguments if name == "where" else (*arguments[1:], arguments[0])
         return [_step(Op.where, result.dtype, result, yes, no, condition)]
@@ -53,6 +70,37 @@ def as_steps(operator: Any, arguments: tuple[Any, ...], keys: dict[str, Any], re
         else torch.result_type(arguments[0], arguments[-1])
     )
     return [_step(Op[name], kind, result, *arguments)] if is_comparison or kind == result.dtype else []
+
+
+def _indexed(
+    name: str, result: Tensor, x: Tensor, axis: int, index: Tensor, values: Any = None
+) -> list[Step]:
+    op, axis = _INDEXED[name], axis % x.ndim
+    if index.dtype != torch.long or not index.ndim:
+        return []
+    if name == "index_select":
+        index = index.view(-1, *[1] * (x.ndim - 1 - axis)).expand_as(result)
+    moved = x if op == Op.gather else result
+    strides = [0 if n == axis else stride for n, stride in enumerate(moved.stride())]
+    first, along = moved.as_strided(index.shape, strides), (moved.shape[axis], moved.stride(axis))
+    if op == Op.gather:
+        return [Step(op, x.dtype, result, (first, index), along)]
+    if getattr(values, "shape", None) != index.shape:
+        return []
+    return [
+        *[_copy(result, x)] * (result.data_ptr() != x.data_ptr()),
+        Step(op, x.dtype, first, (values, index), along),
+    ]
+
+
+def _reduced(name: str, result: Tensor, x: Tensor, axes: list[int] | None = None, *_: bool) -> list[Step]:
+    """Only those whose order does not matter."""
+    if not axes or (name == "sum" and x.is_floating_point()):
+        return []
+    first = x[tuple(slice(1 if {n, n - x.ndim} & {*axes} else None) for n in range(x.ndim))]
+    out, op = result.view(first.shape), _REDUCTIONS[name]
+    start = _copy(out, first) if name != "sum" else _copy(out, 0)
+    return [start, Step(op, x.dtype, out.expand_as(x), (x, torch.zeros((), dtype=torch.long)), (1, 0))]
 
 
 def _simplified(name: str, arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
