@@ -43,6 +43,7 @@ def _build(config: dict[str, Any], population: Population, problem: Any) -> Trai
         with_state=learner.critic.reads_state,
         with_traces=learner.eligibility_traces,
         with_clock=learner.critic.reads_clock,
+        with_passes=True,
     )
 
     make_optimizer = factory(config["optimizer"], without=("aux_lr",))

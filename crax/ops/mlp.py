@@ -9,6 +9,7 @@ from torch import Tensor
 
 from crax.ops import matrix
 from crax.ops.kernel import Definitions, Kernel, check_first_order, fits, helper
+from crax.ops.passes import PASSES
 from crax.ops.simd import LONG, count_bits, flat, gate, load_long, nonzero_bits, rows, store
 from crax.ops.sparse import Sparse
 
@@ -44,12 +45,19 @@ def mlp(
     """Inputs [seeds, ..., n] → [seeds, ..., outputs], or only the outputs in `chosen` [seeds, ..., k]."""
     if not (_has_kernels() and _fit(weights, dense, sparse, chosen)):
         return mlp_definition(weights, dense, sparse, chosen)
-    shape = (dense[0] if dense else sparse.value).shape[:-1]  # type: ignore[union-attr]
-    out = torch.empty(*shape, weights.output.shape[1] if chosen is None else chosen.shape[-1])
-    if torch.is_grad_enabled():
-        return _MLP.apply((sparse, chosen, out), *weights, *dense)
-    _forward(weights, tuple(dense) or None, sparse, chosen, None, out)
-    return out
+    inputs, (_, outputs, width) = (*dense, *(sparse or ())), weights.output.shape
+    passes, shape = PASSES.get() if chosen is None else None, inputs[0].shape[:-1]
+    # The outputs are copied both ways, as a caller may write to them.
+    if passes and (kept := passes.kept(weights, inputs)):
+        hidden, out = kept[0], kept[1].clone()
+    else:
+        room = passes.room(weights, inputs, width, outputs) if passes else ()
+        hidden = room[0] if room else torch.empty(*shape, width) if torch.is_grad_enabled() else None
+        out = torch.empty(*shape, outputs if chosen is None else chosen.shape[-1])
+        _forward(weights, tuple(dense) or None, sparse, chosen, hidden, out)
+        if room:
+            room[1].copy_(out)
+    return _MLP.apply((sparse, chosen, hidden, out), *weights, *dense) if torch.is_grad_enabled() else out
 
 
 def _fit(weights: MLPWeights, dense: Sequence[Tensor], sparse: Sparse | None, chosen: Tensor | None) -> bool:
@@ -73,9 +81,7 @@ def _fit(weights: MLPWeights, dense: Sequence[Tensor], sparse: Sparse | None, ch
 class _MLP(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, constants: tuple[Any, ...], *tensors: Tensor) -> Tensor:
-        weights, dense, (*ctx.indices, out) = MLPWeights(*tensors[:4]), tensors[4:], constants
-        hidden = torch.empty(*out.shape[:-1], weights.output.shape[2])
-        _forward(weights, dense or None, *ctx.indices, hidden, out)
+        *ctx.indices, hidden, out = constants
         ctx.save_for_backward(hidden, *tensors)
         return out
 

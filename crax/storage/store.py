@@ -119,8 +119,10 @@ def agent_arrays(state: Arrays) -> Arrays:
 
 
 def save_arrays(path: Path, arrays: Arrays) -> None:
+    content = io.BytesIO()  # a zip file is written with a seek back for each array
+    np.savez(content, allow_pickle=False, format=FORMAT, **arrays)
     with replacing(path) as file:
-        np.savez(file, allow_pickle=False, format=FORMAT, **arrays)
+        file.write(content.getbuffer())
 
 
 def load_arrays(path: Path) -> Arrays:

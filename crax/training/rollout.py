@@ -13,6 +13,7 @@ from crax.ops.call_replay import CallReplay
 from crax.ops.checked import Checked, Entry
 from crax.ops.clock import DIGITS, count_steps
 from crax.ops.kernel import Callback
+from crax.ops.passes import Passes
 from crax.ops.sparse import Sparse
 from crax.population import Population
 from crax.population.tensors import map_tensors, register
@@ -36,6 +37,7 @@ class Rollout(nn.Module):
         with_state: bool = False,
         with_traces: bool = False,
         with_clock: bool = False,
+        with_passes: bool = False,
     ) -> None:
         super().__init__()
         self.env, self.encoders = env, list(encoders)
@@ -85,6 +87,9 @@ class Rollout(nn.Module):
         self.traces = [encoder.blank_trace() if with_traces else () for encoder in encoders]
         register(self, "trace", self.traces)
         self._parts = tuple(zip(self.encoders, self.traces, self.before, self.stepped, strict=True))
+        self.passes = Passes(
+            [part for memory in self.stepped for part in memory if with_passes and part.is_cpu]
+        )
         self._action = self.distribution.blank(population)
         self._steps = [_at((token, first, self.stepped, after), t) for t in range(length)]
         self._act_quickly = CallReplay(lambda: self._act(actor), population.device, PLAIN_WINDOWS)
@@ -108,14 +113,18 @@ class Rollout(nn.Module):
             for encoder, memory in zip(self.encoders, self.before, strict=True):
                 stack.enter_context(encoder.acting(memory))
             self._act_quickly()
+        self.passes.acted()
         if self.age is not None and self.window.clock and self.window.next_clock:
             count_steps(self.age, self.window.done, self.window.clock.index, self.window.next_clock.index)
         return self.window
 
     def _act(self, actor: Head) -> None:
         memories = self.before
+        self.passes.forget()
         for token, first, stepped, transition in self._steps:
-            outputs = actor(*encode(self.encoders, memories, token, first, stepped))
+            features = encode(self.encoders, memories, token, first, stepped)
+            with self.passes.offered():
+                outputs = actor(*features)
             outputs = self.distribution.restrict(outputs, token)
             if self.greedy:
                 self.distribution.mode(outputs, self._action)

@@ -77,7 +77,8 @@ class Trainer(nn.Module):
         )
         for n, objective in enumerate(self.learner.objectives(explored, self.rollout.next_values, progress)):
             features = self.rollout.features(weights_changed=n > 0)
-            rl_loss, rl_logs = objective(self.topology.for_rl(features))
+            with self.rollout.passes.offered(is_current=n == 0):
+                rl_loss, rl_logs = objective(self.topology.for_rl(features))
             aux_loss, aux_logs = self.topology.aux_loss(features[-1], with_memory)
             norms = self.descend(rl_loss + aux_loss, progress)
         self.rollout.advance_traces()
