@@ -164,29 +164,30 @@ def _forward(weights: Any, initial: Any, tokens: Any, first: Any, states: Any, g
             index, value = rows(tokens[0], s)[top:], rows(tokens[1], s)[top:]
             matrix.lookup(from_x, index, value, rows(w_x, s), rows(b_x, s))
             h, own = rows(states, s)[top : top + lanes], rows(gates, s)[top : top + lanes]
-            # The window's memory is cold, and arrives while the products run.
             matrix.product(own[:, :edge], before, rows(w_h, s)[:, :edge], rows(b_h, s)[:, :edge])
             matrix.product(own[:, 3 * width :], before, rows(w_h, s)[:, edge:], rows(b_h, s)[:, edge:])
-            _gate(from_x, before, h, own)
+            _gate(from_x, before, h, own, (rows(states, s + 1)[top:], rows(gates, s + 1)[top:]))
 
 
 @helper
-def _gate(from_x: Any, before: Any, h: Any, gates: Any) -> None:
-    """`gates` come in with h's part of each sum."""
+def _gate(from_x: Any, before: Any, h: Any, gates: Any, ahead: Any) -> None:
+    """`gates` come in with h's part of each sum. `ahead` is where the next seed will write, which is cold."""
     width = h.shape[1]
     r_and_z, (rs, zs, ns, h_ns) = gates[:, : 2 * width], blocks(gates, width)
     # Short loops, as one long chain of dependent steps would leave the processor waiting.
     for i in range(len(h)):
         for j in range(0, 2 * width, WIDTH):
-            prefetch(ns, i, j // 2)
-            prefetch(h, i, j // 2)
+            prefetch(ahead[1], i, j)
             store(r_and_z, i, j, sigmoid(load(from_x, i, j) + load(r_and_z, i, j)))
     for i in range(len(h)):
         for j in range(0, width, WIDTH):
+            prefetch(ahead[1], i, 2 * width + j)
+            prefetch(ahead[1], i, 3 * width + j)
             store(ns, i, j, tanh(load(from_x, i, 2 * width + j) + load(rs, i, j) * load(h_ns, i, j)))
     for i in range(len(h)):
         for j in range(0, width, WIDTH):
             n = load(ns, i, j)
+            prefetch(ahead[0], i, j)
             store(h, i, j, n + load(zs, i, j) * (load(before, i, j) - n))
 
 
