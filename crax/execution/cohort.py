@@ -158,8 +158,9 @@ class Cohort:
         """The agents in environments of their own, apart from training."""
         population = Population(self.trainer.learner.population.seeds, lanes, self.device, role)
         env = build_env(self.job.config, self.problem, population)
+        length = 1 if (lanes, greedy) in self._rollouts else WINDOW  # of a later one, only the state is used
         fresh = Rollout(
-            population, env, self.trainer.topology.encoders, self.trainer.learner.actor, WINDOW, greedy
+            population, env, self.trainer.topology.encoders, self.trainer.learner.actor, length, greedy
         )
         if not env.spec.model:
             return fresh

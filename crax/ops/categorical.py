@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from crax.ops.kernel import Definitions, Kernel, check_first_order, fits, inline, inside
+from crax.ops import matrix
+from crax.ops.kernel import Definitions, Kernel, check_first_order, fits, helper, inline, inside
 from crax.ops.random import draw, uniform
-from crax.ops.simd import WIDTH, exp, flat, gate, largest, load, load_or, maximum, rows, store, total
+from crax.ops.simd import WIDTH, exp, flat, gate, largest, load, load_or, log, maximum, rows, store
 
 _has_kernels = Definitions(lambda: [(globals(), "sample", "most_likely", "log_prob_and_entropy")])
 
@@ -120,32 +121,36 @@ def _most_likely(logits: Any, out: Any) -> None:
 def _forward(
     logits: Any, edges: Any, index: Any, log_sums: Any, entropies: Any, log_prob: Any, entropy: Any
 ) -> None:
-    sums = np.empty((3, logits.shape[1]), np.float32)
-    peak, mass, moment = sums[0], sums[1], sums[2]
+    """Classes are often few, so a vector holds one class of many rows."""
+    _, count, classes = logits.shape
+    x, sums = matrix.staggered(classes, count), np.empty((3, count), np.float32)
     for s in range(len(logits)):
+        matrix.transpose(x, rows(logits, s))
         for n in range(len(edges) - 1):
-            x = rows(logits, s)[:, edges[n] : edges[n + 1]]
-            # Short loops, as one long chain of dependent steps would leave the processor waiting.
-            for i in range(len(x)):
-                peak[i] = _peak(x, i)
-            for i in range(len(x)):
-                mass[i], moment[i] = _sums(x, i, peak[i])
-            for i in range(len(x)):
-                log_mass = np.log(mass[i])
-                log_sums[s, i, n], entropies[s, i, n] = peak[i] + log_mass, log_mass - moment[i] / mass[i]
-                flat(log_prob, s)[i] += x[i, inside(index[s, i, n], x.shape[1])] - peak[i] - log_mass
-                flat(entropy, s)[i] += entropies[s, i, n]
+            own = x[edges[n] : edges[n + 1]]
+            _add_classes(own, sums)
+            for i in range(count):
+                log_sums[s, i, n], entropies[s, i, n] = sums[0, i] + sums[1, i], sums[2, i]
+                flat(log_prob, s)[i] += own[inside(index[s, i, n], len(own)), i] - sums[0, i] - sums[1, i]
+                flat(entropy, s)[i] += sums[2, i]
 
 
-@inline
-def _sums(x: Any, i: int, peak: float) -> tuple[Any, Any]:
-    """Σ e^y and Σ y e^y, for y = x[i] − peak."""
-    mass, moment = np.float32(0), np.float32(0)
+@helper
+def _add_classes(x: Any, sums: Any) -> None:
+    """For each column of logits: their peak, log Σ e^(x − peak), and the entropy."""
     for j in range(0, x.shape[1], WIDTH):
-        shifted = load_or(x, i, j, -1e30) - peak
-        weight = gate(exp(shifted), shifted + 87)
-        mass, moment = mass + total(weight), moment + total(weight * shifted)
-    return mass, moment
+        peak = load(x, 0, j)
+        for k in range(1, len(x)):
+            peak = maximum(peak, load(x, k, j))
+        mass = moment = gate(0, peak)
+        for k in range(len(x)):
+            shifted = load(x, k, j) - peak
+            weight = gate(exp(shifted), shifted + 87)
+            mass, moment = mass + weight, moment + weight * shifted
+        log_mass = log(mass)
+        store(sums, 0, j, peak)
+        store(sums, 1, j, log_mass)
+        store(sums, 2, j, log_mass - moment / mass)
 
 
 @Kernel
