@@ -10,6 +10,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from crax.ops.kernel import all_inside, array_helper, helper, inline, inside
 from crax.ops.simd import (
+    DEPTH,
     LONG,
     TILE,
     WIDTH,
@@ -19,6 +20,7 @@ from crax.ops.simd import (
     load_whole_long,
     nonzero_bits,
     prefetch,
+    spare_vectors,
     store,
     total,
     transpose_tile,
@@ -26,7 +28,7 @@ from crax.ops.simd import (
 
 Matrix = Any  # a 2-D array; but for the left factor of a product, its rows must be contiguous
 _LEAST_RUN = 16  # of consecutive indices, from which a product is quicker than look-ups
-_DEPTH = 64  # rows of the right factor that stay in the first-level cache together
+_TALL = 32  # rows of a result, from which it pays to copy the right factor
 _SHALLOW = 8  # with fewer rows there, a block of the result takes longer to set up than to compute
 _SPARSE_COST = 1.4 * WIDTH / 16  # of an entry in `sparse_product`, over its cost in `product`
 
@@ -41,8 +43,8 @@ def product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
             height = 0
         elif height % 4 < 3:  # one or two rows that are left over would waste most of a block of four
             height -= height % 4
-    for k in range(0, len(b), _DEPTH):
-        factors = a[::1, k : k + _DEPTH : 1], b[k : k + _DEPTH : 1, ::1]
+    for k in range(0, len(b), DEPTH):
+        factors = a[::1, k : k + DEPTH : 1], b[k : k + DEPTH : 1, ::1]
         _product(c[:height:1, ::1], *factors, first)
         if height < len(c):
             _rows_of_product(c[::1, ::1], *factors, first, height)
@@ -51,34 +53,29 @@ def product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
 
 @helper
 def _product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
-    last, own = len(c) - 1, len(start) > 1
+    last, own, packed = len(c) - 1, len(start) > 1, spare_vectors()
     for j in range(0, c.shape[1], WIDTH):
+        panel = b[::1, j::1]
+        # Side by side, its vectors are whole and aligned, and do not evict each other from the cache.
+        if len(c) >= _TALL or j + WIDTH > b.shape[1]:
+            for k in range(len(b)):
+                prefetch(b, k, j + WIDTH)
+                store(packed, k, 0, load(b, k, j))
+            panel = packed[::1, ::1]
         for i0 in range(0, len(c), 4):
             # Past the end, the last row is computed again and stored again.
             i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
-            left = a[np.uint64(i0)], a[np.uint64(i1)], a[np.uint64(i2)], a[np.uint64(i3)]
-            block = (
-                load(start, i0 * own, j),
-                load(start, i1 * own, j),
-                load(start, i2 * own, j),
-                load(start, i3 * own, j),
-            )
-            if j + WIDTH <= b.shape[1]:
-                for k in range(len(b)):
-                    prefetch(b, k, j + WIDTH)
-                    block = _add_outer(block, left, k, load_whole(b, k, j))
-            else:
-                for k in range(len(b)):
-                    block = _add_outer(block, left, k, load(b, k, j))
-            store(c, i0, j, block[0])
-            store(c, i1, j, block[1])
-            store(c, i2, j, block[2])
-            store(c, i3, j, block[3])
-
-
-@inline
-def _add_outer(c: Any, a: Any, k: int, b: Any) -> Any:
-    return c[0] + a[0][k] * b, c[1] + a[1][k] * b, c[2] + a[2][k] * b, c[3] + a[3][k] * b
+            a0, a1, a2, a3 = a[np.uint64(i0)], a[np.uint64(i1)], a[np.uint64(i2)], a[np.uint64(i3)]
+            c0, c1 = load(start, i0 * own, j), load(start, i1 * own, j)
+            c2, c3 = load(start, i2 * own, j), load(start, i3 * own, j)
+            for k in range(len(b)):
+                row = load_whole(panel, k, 0)
+                prefetch(panel, k, WIDTH)
+                c0, c1, c2, c3 = c0 + a0[k] * row, c1 + a1[k] * row, c2 + a2[k] * row, c3 + a3[k] * row
+            store(c, i0, j, c0)
+            store(c, i1, j, c1)
+            store(c, i2, j, c2)
+            store(c, i3, j, c3)
 
 
 @helper
@@ -93,7 +90,7 @@ def _rows_of_product(c: Matrix, a: Matrix, b: Matrix, start: Matrix, top: int) -
 
 @helper
 def sparse_product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
-    """`product` that skips the zeros of a, whose rows must be contiguous. c's are whole long vectors."""
+    """`product` that skips the zeros of a, whose rows must be contiguous."""
     for k in range(0, len(b), LONG):
         for j in range(0, c.shape[1], LONG):
             ahead = nonzero_bits(load_long(a, 0, k))
@@ -103,7 +100,7 @@ def sparse_product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
                 running = load_long(c, i, j) if k else load_long(start, i * (len(start) > 1), j)
                 while bits:
                     n = k + trailing_zeros(bits)
-                    running += a[np.uint64(i), np.uint64(n)] * load_whole_long(b, n, j)
+                    running += a[np.uint64(i), np.uint64(n)] * load_long(b, n, j)
                     bits &= bits - 1
                 store(c, i, j, running)
 
@@ -111,7 +108,7 @@ def sparse_product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
 @inline
 def skipping_pays(share: float, columns: int) -> bool:
     """Whether to take `sparse_product` for a result so wide, if this share of the left factor is not 0."""
-    return columns % LONG == 0 and share * _SPARSE_COST < 1
+    return share * _SPARSE_COST * -(-columns // LONG) * LONG < columns
 
 
 @helper
@@ -227,8 +224,8 @@ def transpose(c: Matrix, b: Matrix) -> None:
     """c[:] = b.T, leaving any further columns of c as they are."""
     height, width = b.shape
     low, right = height - height % TILE, width - width % TILE
-    for i in range(0, right, TILE):
-        for j in range(0, low, TILE):
+    for j in range(0, low, TILE):
+        for i in range(0, right, TILE):
             transpose_tile(c, b, i, j)
     for i in range(width):
         for j in range(low if i < right else 0, height):

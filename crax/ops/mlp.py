@@ -148,7 +148,7 @@ def _backward(
         if inputs is not None:
             dense, d_dense, wanted = inputs
             active = _active_share(d_hidden)  # a trained ReLU is mostly off
-            if matrix.skipping_pays(active, LONG):
+            if matrix.skipping_pays(active, LONG):  # or it pays for no width
                 matrix.transpose(d_hidden_t, d_hidden)
             for n in range(len(dense)):
                 x = rows(dense[n], s)

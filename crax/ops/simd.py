@@ -20,6 +20,7 @@ from crax.ops.kernel import inline
 # Two registers, so that four rows of a product keep eight multiply-adds in flight.
 WIDTH = 32 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 16
 LONG = 64  # for loops that do little to each float, and would spend their time on counting
+DEPTH = 64  # rows of a product's right factor that stay in the first-level cache together
 TILE = 8
 _LINE = 64  # bytes that the cache fetches together
 
@@ -262,6 +263,34 @@ def count_bits(_: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, signature, values: builder.ctpop(values[0])
 
 
+@intrinsic
+def spare_vectors(_: Any) -> Any:
+    """A matrix [DEPTH, WIDTH] on the stack, as a helper cannot allocate one."""
+    kind = types.Array(types.float32, 2, "C")
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        memory = cgutils.alloca_once(builder, _FLOAT, DEPTH * WIDTH)
+        memory.align = _LINE
+        return _matrix(context, builder, kind, memory, *map(cgutils.intp_t, (DEPTH, WIDTH)))
+
+    return kind(), emit
+
+
+def _matrix(context: Any, builder: Any, kind: types.Array, data: Any, height: Any, width: Any) -> Any:
+    """A contiguous array that owns nothing. It is flat if `kind` has one axis."""
+    item = width.type(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+    view = context.make_array(kind)(context, builder)
+    context.populate_array(
+        view,
+        data=data,
+        shape=[height, width] if kind.ndim == 2 else [builder.mul(height, width)],
+        strides=[builder.mul(width, item), item][-kind.ndim :],
+        itemsize=item,
+        meminfo=None,
+    )
+    return view._getvalue()
+
+
 def _seed_view(ndim: int) -> Any:
     """array[seed] as a contiguous array that owns nothing, so that slicing it costs nothing."""
 
@@ -273,17 +302,9 @@ def _seed_view(ndim: int) -> Any:
             whole = context.make_array(array)(context, builder, arguments[0])
             offset = builder.mul(arguments[1], builder.extract_value(whole.strides, 0))
             _, height, width = cgutils.unpack_tuple(builder, whole.shape)
-            item = width.type(context.get_abi_sizeof(context.get_data_type(array.dtype)))
-            view = context.make_array(result)(context, builder)
-            context.populate_array(
-                view,
-                data=cgutils.pointer_add(builder, whole.data, offset),
-                shape=[height, width] if ndim == 2 else [builder.mul(height, width)],
-                strides=[builder.mul(width, item), item][-ndim:],
-                itemsize=item,
-                meminfo=None,
+            return _matrix(
+                context, builder, result, cgutils.pointer_add(builder, whole.data, offset), height, width
             )
-            return view._getvalue()
 
         return result(array, types.intp), emit
 

@@ -15,8 +15,8 @@ from crax.ops.kernel import Kernel, helper, inline, inside
 
 KINDS = (torch.float32, torch.float64, torch.int64, torch.bool)
 AXES, _BLOCK = 4, 512
-MOST_ELEMENTS, MOST_ROWS = 2**16, 2**10  # beyond these, torch is quicker
-_SHORT = 16  # a row with fewer elements takes longer to start than to run
+MOST_ROWS = 2**10  # beyond which torch is quicker, unless they are long
+_SHORT, _LONG = 16, 256  # elements of a row. A short one takes longer to start than to run
 
 Op = IntEnum(
     "Op",
@@ -41,7 +41,7 @@ class Step(NamedTuple):
     axis: tuple[int, int] = (0, 0)  # its size and its stride
 
     def table(self) -> np.ndarray | None:
-        """Rows for the op and sizes, each tensor's address, kind and strides, and the axis. None if large."""
+        """Rows for the op and sizes, each tensor's address, kind and strides, and the axis. None if slow."""
         tensors = [self.out, *(own.expand_as(self.out) for own in self.inputs)]
         axes: list[list[int]] = []  # the size and the strides of each, from the outermost
         for axis in sorted(range(self.out.ndim), key=self.out.stride, reverse=True):
@@ -54,7 +54,7 @@ class Step(NamedTuple):
             return None
         if axes and axes[-1][0] < _SHORT and not self.axis[0]:
             axes.sort(key=lambda axis: axis[0])
-        if self.out.numel() > MOST_ELEMENTS or math.prod(axis[0] for axis in axes[:-1]) > MOST_ROWS:
+        if math.prod(axis[0] for axis in axes[:-1]) > MOST_ROWS and axes[-1][0] < _LONG:
             return None
         table = np.zeros((6, 2 + AXES), np.int64)
         table[0] = self.op, min(KINDS.index(self.kind), KINDS.index(torch.long)), *[1] * AXES
