@@ -27,13 +27,13 @@ OWN_GRU = ["representation=own_gru", f"--config-dir={OWN / 'conf'}"]
 ENVS = ["heaven_hell", "shopping", "rock_sample"]
 # The baseline's name, and a rough rate on one core that only sets how long each timing lasts.
 METHODS = {
-    "true_belief": ("belief", 600e3),
-    "react_1": ("react1", 1200e3),
-    "react_2": ("react2", 1200e3),
-    "react_4": ("react4", 1000e3),
-    "gru": ("gru", 300e3),
-    "gru_raux": ("raux", 200e3),
-    "gru_craux": ("craux", 130e3),
+    "true_belief": ("belief", 800e3),
+    "react_1": ("react1", 1800e3),
+    "react_2": ("react2", 1600e3),
+    "react_4": ("react4", 1300e3),
+    "gru": ("gru", 370e3),
+    "gru_raux": ("raux", 240e3),
+    "gru_craux": ("craux", 160e3),
 }
 CUES = {
     "4 numbers": ("VectorCue-v0", {"size": 4}, 5000),
@@ -65,7 +65,7 @@ class Work:
         if device == "cuda":
             return batch * round(seconds / (0.001 + on_a_core / 100))
         # Many seeds train in turns, which must be long beside building and saving each group.
-        return batch * max(3, round(seconds * max(1, self.seeds / 40) / (0.0007 + on_a_core)))
+        return batch * max(3, round(seconds * max(1, self.seeds / 40) / (0.0001 + on_a_core)))
 
 
 class Process(NamedTuple):

@@ -47,6 +47,7 @@ def mlp(
         return mlp_definition(weights, dense, sparse, chosen)
     inputs, (_, outputs, width) = (*dense, *(sparse or ())), weights.output.shape
     passes, shape = PASSES.get() if chosen is None else None, inputs[0].shape[:-1]
+    hidden: Tensor | None
     # The outputs are copied both ways, as a caller may write to them.
     if passes and (kept := passes.kept(weights, inputs)):
         hidden, out = kept[0], kept[1].clone()

@@ -12,6 +12,7 @@ from crax.ops.simd import rows
 _has_kernels = Definitions(lambda: [(globals(), "add_product")])
 
 
+@torch.no_grad()
 def add_product(out: Tensor, a: Tensor, b: Tensor) -> Tensor:
     """out += a @ b, without gradients. All are [seeds, rows, columns], and `out` is returned."""
     (seeds, height, width), depth = out.shape, a.shape[-1]
@@ -19,8 +20,7 @@ def add_product(out: Tensor, a: Tensor, b: Tensor) -> Tensor:
     if _has_kernels() and out.is_contiguous() and all(fits(torch.float32, *own) for own in shapes):
         _add_product(out, a.contiguous(), b.contiguous())
         return out
-    with torch.no_grad():
-        return out.baddbmm_(a, b)
+    return out.baddbmm_(a, b)
 
 
 @Kernel

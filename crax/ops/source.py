@@ -56,6 +56,10 @@ class Source:
 
     def add(self, name: str, value: Any, owner: Sequence[Namespace] = ()) -> None:
         value = getattr(value, "py_func", value)  # what Numba compiles
+        while (
+            isinstance(value, FunctionType) and is_library(value.__globals__) and "__wrapped__" in vars(value)
+        ):
+            value = vars(value)["__wrapped__"]  # as under `torch.no_grad()`
         self.reached.append(value)
         if not isinstance(value, FunctionType) or is_library(value.__globals__):
             self.lines.add(f"{name} {_label(value)}")

@@ -2,9 +2,7 @@
 
 import copy
 import inspect
-import pkgutil
 import runpy
-from importlib import import_module
 from pathlib import Path
 
 import checked_code
@@ -14,11 +12,10 @@ import pytest
 import torch
 from helpers import METHODS, SMALL, trainer
 
-import crax.ops
 from crax.envs.finite import FiniteEnvironment
 from crax.errors import CraxError
 from crax.networks import MLP
-from crax.ops import checked
+from crax.ops import checked, products
 from crax.ops import gru as gru_ops
 from crax.ops import mlp as mlp_ops
 from crax.ops.bayes import bayes_update
@@ -28,7 +25,6 @@ from crax.ops.gaussian import draw_and_kl
 from crax.ops.kernel import Kernel
 from crax.ops.random import uniform
 from crax.ops.scan import reverse_scan
-from crax.ops.source import line_of
 from crax.ops.sparse import Sparse, push
 from crax.ops.transition import transition
 from crax.population import Population
@@ -63,7 +59,7 @@ def edit(monkeypatch, tmp_path):
         names = runpy.run_path(str(file), run_name=module.__name__)
         function = names[name] if owner is module else getattr(names[owner.__name__], name)
         monkeypatch.setattr(owner, name, function)
-        return function.__globals__["CALLS"]
+        return inspect.unwrap(function).__globals__["CALLS"]
 
     return apply
 
@@ -373,11 +369,6 @@ def test_kernels_compile_where_no_cache_can_be_written(shift, tmp_path):
     assert shift(5) == (5, True)
 
 
-def test_no_decorator_hides_a_definition_from_its_fingerprint():
-    modules = [import_module(f"crax.ops.{own.name}") for own in pkgutil.iter_modules(crax.ops.__path__)]
-    entries = [
-        entry for own in modules if hasattr(own, "_has_kernels") for entry in own._has_kernels.entries()
-    ]
-    functions = [owner[name] for owner, *names in entries if isinstance(owner, dict) for name in names]
-    assert len(functions) > 20
-    assert [own.__name__ for own in functions if line_of(own.__code__) not in checked.LISTED] == []
+def test_an_edit_under_a_decorator_turns_the_kernel_off(edit):
+    edit(products, "add_product", "baddbmm_(a, b)", "baddbmm_(a, 2 * b)")
+    assert products.add_product(torch.zeros(1, 1, 1), torch.ones(1, 1, 3), torch.ones(1, 3, 1)).item() == 6
