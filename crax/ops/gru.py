@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from crax.ops import matrix
-from crax.ops.kernel import Definitions, Kernel, array_helper, check_first_order, fits, helper
+from crax.ops.kernel import Definitions, Kernel, check_first_order, fits, helper, pasted
 from crax.ops.mlp import affine
 from crax.ops.simd import WIDTH, flat, load, prefetch, rows, sigmoid, store, tanh
 from crax.ops.sparse import Sparse
@@ -145,7 +145,7 @@ def carry_over(to: Any, h: Any, first: Any) -> None:
             store(to, i, j, load(h, i, j) * np.float32(not first[i]))
 
 
-@array_helper
+@pasted
 def blocks(a: Any, width: int) -> Any:
     """The columns of each gate. A vector stored in one does not run over into the next."""
     return a[:, :width], a[:, width : 2 * width], a[:, 2 * width : 3 * width], a[:, 3 * width :]

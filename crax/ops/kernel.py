@@ -24,8 +24,9 @@ _INNER: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "n
 # For functions that only kernels call. They skip reference counting, so they may not return an array.
 helper: Callable[[Callable[..., Any]], Any] = numba.njit(_nrt=False, **_INNER)
 inline: Callable[[Callable[..., Any]], Any] = numba.njit(_nrt=False, forceinline=True, **_INNER)
-# For those that do. Pasted into the caller, or a helper would never release the reference that it got.
-array_helper: Callable[[Callable[..., Any]], Any] = numba.njit(inline="always", **_INNER)
+# Pasted into the caller before it is compiled. For those that do return an array, which a helper would never
+# release, and for layers over large helpers, which each compiled layer would optimise again.
+pasted: Callable[[Callable[..., Any]], Any] = numba.njit(inline="always", **_INNER)
 
 
 class Definitions(checked.Checked):

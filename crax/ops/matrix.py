@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from crax.ops.kernel import all_inside, array_helper, helper, inline, inside
+from crax.ops.kernel import all_inside, helper, inline, inside, pasted
 from crax.ops.simd import (
     DEPTH,
     LONG,
@@ -195,13 +195,13 @@ def add_column_sums(c: Matrix, b: Matrix) -> None:
         store(c, 0, j, running)
 
 
-@array_helper
+@pasted
 def padded(height: int, width: int) -> Matrix:
     """Zeros in rows of whole vectors, which a product reads more quickly as its right factor."""
     return np.zeros((height, _stride(width)), np.float32)
 
 
-@array_helper
+@pasted
 def staggered(height: int, width: int) -> Matrix:
     """Room for a factor, with its rows as far apart as those of `padded`."""
     return np.empty((height, _stride(width)), np.float32)[:, :width]
@@ -213,7 +213,7 @@ def _stride(width: int) -> int:
     return (-(-width // WIDTH) | 1) * WIDTH
 
 
-@array_helper
+@pasted
 def zeroed(c: Matrix) -> Matrix:
     c[:] = 0
     return c

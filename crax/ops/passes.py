@@ -45,7 +45,7 @@ class Passes:
     def acted(self) -> None:
         """After a window's steps, even where call replay has left out their Python."""
         for own in self._passes.values():
-            own.versions = [tensor._version for tensor in own.given]
+            own.versions[:] = [tensor._version for tensor in own.given]
 
     @contextmanager
     def offered(self, is_current: bool = True) -> Iterator[None]:

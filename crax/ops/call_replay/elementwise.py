@@ -11,7 +11,7 @@ from numba import types
 from numba.extending import intrinsic
 from torch import Tensor
 
-from crax.ops.kernel import Kernel, helper, inline, inside
+from crax.ops.kernel import Kernel, helper, inline, inside, pasted
 
 KINDS = (torch.float32, torch.float64, torch.int64, torch.bool)
 AXES, _BLOCK = 4, 512
@@ -78,7 +78,7 @@ def _pointer(_: Any, address: Any, kind: Any) -> Any:
     )
 
 
-@inline
+@pasted
 def _convert(to: Any, at: int, step: int, source: Any, start: int, stride: int, count: int) -> None:
     if step == 1 and stride == 1:  # apart, so that it is vectorised
         for i in range(count):
@@ -173,7 +173,7 @@ def _start(row: Any, place: Any) -> int:
     return place[0] * row[2] + place[1] * row[3] + place[2] * row[4] + place[3] * row[5]
 
 
-@inline
+@pasted
 def _block(kind: Any, table: Any, n: int, place: Any, count: int, spare: int) -> Any:
     """Of the n-th tensor: where it lies, if it needs no converting, or else a copy at `spare`."""
     row, start = table[n], _start(table[n], place)
@@ -189,7 +189,7 @@ def _size(kind: int) -> int:
     return 8 if kind else 4
 
 
-@inline
+@pasted
 def _map(kind: Any, table: Any, place: Any, count: int, scratch: int) -> None:
     op, out, result = table[0, 0], table[1], _pointer(scratch, kind)
     a = _block(kind, table, 2, place, count, scratch + 8 * _BLOCK)
@@ -226,7 +226,7 @@ def _by_index(kind: Any, table: Any, place: Any, count: int) -> None:
     return None
 
 
-@inline
+@pasted
 def _step(kind: Any, table: Any, scratch: int) -> None:
     sizes = table[0, 2:]
     for i in range(sizes[0]):
