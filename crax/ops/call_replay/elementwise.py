@@ -226,7 +226,7 @@ def _by_index(kind: Any, table: Any, place: Any, count: int) -> None:
     return None
 
 
-@pasted
+@helper
 def _step(kind: Any, table: Any, scratch: int) -> None:
     sizes = table[0, 2:]
     for i in range(sizes[0]):
