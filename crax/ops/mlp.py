@@ -45,8 +45,9 @@ def mlp(
     """Inputs [seeds, ..., n] → [seeds, ..., outputs], or only the outputs in `chosen` [seeds, ..., k]."""
     if not (_has_kernels() and _fit(weights, dense, sparse, chosen)):
         return mlp_definition(weights, dense, sparse, chosen)
-    inputs, (_, outputs, width) = (*dense, *(sparse or ())), weights.output.shape
-    passes, shape = PASSES.get() if chosen is None else None, inputs[0].shape[:-1]
+    inputs = *dense, *(sparse or ())
+    shape, (_, outputs, width) = inputs[0].shape[:-1], weights.output.shape
+    passes = PASSES.get() if chosen is None else None
     hidden: Tensor | None
     # The outputs are copied both ways, as a caller may write to them.
     if passes and (kept := passes.kept(weights, inputs)):

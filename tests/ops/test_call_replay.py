@@ -246,6 +246,11 @@ def indexed(x, index, axis):
         x.scatter(axis, index, values),
         x.scatter_add(axis, index, values * 3),
         x.clone().scatter_add_(axis, index, values),
+        x.scatter_add(
+            0,
+            index[(slice(None), *[slice(1)] * (x.ndim - 1))].clamp(max=len(x) - 1).expand_as(x[: len(index)]),
+            x[: len(index)] * 3,
+        ),
         x.amax(axis),
         x.amin((0, -1), keepdim=True),
         whole.sum(axis),

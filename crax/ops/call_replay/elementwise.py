@@ -1,4 +1,4 @@
-"""Runs many small elementwise steps in one call. Each is exact in IEEE arithmetic, so it has torch's bits."""
+"""Runs many elementwise and indexing steps in one call. IEEE arithmetic gives each of them torch's bits."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -175,18 +175,18 @@ def _start(row: Any, place: Any) -> int:
 
 @pasted
 def _block(kind: Any, table: Any, n: int, place: Any, count: int, spare: int) -> Any:
-    """Of the n-th tensor: where it lies, if it needs no converting, or else a copy at `spare`."""
+    """Of the input in the n-th row: where it lies, if it needs no converting, or else a copy at `spare`."""
     row, start = table[n], _start(table[n], place)
     if row[1] == table[0, 1] and (row[-1] == 1 or count == 1):
-        return _pointer(row[0] + start * _size(row[1]), kind)
-    if row[0] and n > 1:
+        return _address(kind, row, start)
+    if row[0]:
         _read(_pointer(spare, kind), row, start, count)
     return _pointer(spare, kind)
 
 
 @inline
-def _size(kind: int) -> int:
-    return 8 if kind else 4
+def _address(kind: Any, row: Any, start: int) -> Any:
+    return _pointer(row[0] + start * (8 if row[1] else 4), kind)
 
 
 @pasted
@@ -198,7 +198,7 @@ def _map(kind: Any, table: Any, place: Any, count: int, scratch: int) -> None:
         c = _block(kind, table, 4, place, count, scratch + 24 * _BLOCK)
         # A loop that wrote over its input would not be run in vectors.
         if out[1] == table[0, 1] and (count == 1 or (out[-1] == 1 and table[2, 0] != out[0])):
-            return _apply(op, _block(kind, table, 1, place, count, 0), a, b, c, count)
+            return _apply(op, _address(kind, out, _start(out, place)), a, b, c, count)
         _apply(op, result, a, b, c, count)
     return _write(a if op == _COPY else result, out, _start(out, place), count)
 
@@ -206,11 +206,8 @@ def _map(kind: Any, table: Any, place: Any, count: int, scratch: int) -> None:
 @inline
 def _by_index(kind: Any, table: Any, place: Any, count: int) -> None:
     op, size, stride = table[0, 0], table[5, 0], table[5, 1]
-    out, source, index = (
-        _pointer(table[1, 0], kind),
-        _pointer(table[2, 0], kind),
-        _pointer(table[3, 0], np.int64),
-    )
+    out, source = _pointer(table[1, 0], kind), _pointer(table[2, 0], kind)
+    index = _pointer(table[3, 0], np.int64)
     to, at, own = _start(table[1], place), _start(table[2], place), _start(table[3], place)
     steps = table[1, -1], table[2, -1], table[3, -1]
     if op == _GATHER and not steps[2]:

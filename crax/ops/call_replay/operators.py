@@ -50,12 +50,8 @@ def as_steps(operator: Any, arguments: tuple[Any, ...], keys: dict[str, Any], re
             _step(Op.number, kind, result, result, (*arguments, 0)[1] or 0),
         ]
     if name in _INDEXED or name in _REDUCTIONS:
-        is_plain = (
-            not keys
-            and result.dtype == arguments[0].dtype != torch.bool
-            and arguments[0].numel()
-            and arguments[0].ndim
-        )
+        x = arguments[0]
+        is_plain = not keys and result.dtype == x.dtype != torch.bool and x.numel() and x.ndim
         return (_indexed if name in _INDEXED else _reduced)(name, result, *arguments) if is_plain else []
     if name in ("where", "masked_fill"):
         condition, yes, no = arguments if name == "where" else (*arguments[1:], arguments[0])
