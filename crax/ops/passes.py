@@ -8,6 +8,8 @@ from typing import Any
 
 from torch import Tensor
 
+from crax.ops import checked
+
 PASSES: ContextVar[Passes | None] = ContextVar("passes", default=None)
 
 
@@ -37,6 +39,8 @@ class Passes:
 
     def forget(self) -> None:
         """Before a window's steps. A pass that did not run through the last one gives up its memory."""
+        if not checked.ENABLED:  # recorded steps will write to that memory again
+            return
         for key, own in [*self._passes.items()]:
             if not own.is_whole():
                 del self._passes[key]

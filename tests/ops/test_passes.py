@@ -5,6 +5,7 @@ import torch
 from helpers import METHODS, SMALL, trainer
 from torch import nn
 
+from crax.ops.checked import fast_paths
 from crax.ops.passes import Passes
 
 
@@ -64,3 +65,19 @@ def test_a_kept_pass_changes_no_weight(monkeypatch, name):
     monkeypatch.setattr(Passes, "room", lambda *_: ())
     assert reused == times
     torch.testing.assert_close((weights, 0), learned(monkeypatch, *case), rtol=0, atol=0)
+
+
+@pytest.mark.usefixtures("eager_replay")
+def test_a_spell_without_fast_paths_leaves_no_stale_pass(monkeypatch):
+    def weights():
+        built, calls = trainer(*SMALL, *METHODS["GRU"]), []
+        built.learner.critic.register_forward_hook(lambda *_: calls.append(1))  # so only acting is replayed
+        for n in range(16):
+            with fast_paths(n not in (3, 4)):
+                built.update()
+        assert built.rollout._act_quickly.calls and not built._update_quickly.calls
+        return [weight.detach() for weight in built.weights]
+
+    with_passes = weights()
+    monkeypatch.setattr(Passes, "room", lambda *_: ())
+    torch.testing.assert_close(with_passes, weights(), rtol=0, atol=0)
