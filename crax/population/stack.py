@@ -10,6 +10,7 @@ from torch.func import functional_call
 
 from crax.errors import require
 from crax.population import Population
+from crax.population.layers import Layers, shared_layers
 
 _UNBATCHABLE = nn.RNNBase | nn.LSTMCell
 
@@ -35,18 +36,21 @@ class Stack(nn.Module):
 
     def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Calls `function(module, *arguments)` for each seed. Tensors in and out have a leading seed axis."""
-        return self.bind(function)(*arguments)
+        return self._run(function, self._state(), None, *arguments)
 
-    def bind(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """`run` for many calls, which gathers the weights once."""
-        return partial(self._run, function, self._state())
+    def recurrent(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`run` where the same weights serve many steps, in one call or in several."""
+        return partial(self._run, function, self._state(), {})
 
     def _state(self) -> dict[str, Tensor]:
         return dict(self.named_parameters()) | dict(self.named_buffers())
 
-    def _run(self, function: Callable[..., Any], state: dict[str, Tensor], *arguments: Any) -> Any:
+    def _run(
+        self, function: Callable[..., Any], state: dict[str, Tensor], layers: Layers | None, *arguments: Any
+    ) -> Any:
         def one_seed(own_state: dict[str, Tensor], *own: Any) -> Any:
-            return functional_call(self, own_state, (function, *own))
+            with shared_layers(layers, own_state.values()):
+                return functional_call(self, own_state, (function, *own))
 
         return torch.vmap(one_seed, randomness="different")(state, *arguments)
 

@@ -68,7 +68,7 @@ class Batched(Representation):
 
     @contextmanager
     def acting(self, memory: Memory) -> Iterator[None]:
-        self._tape = _Tape(self.stack.bind(_step), memory[0]) if self.training else None
+        self._tape = _Tape(self.stack.recurrent(_step), memory[0]) if self.training else None
         try:
             yield
         finally:
@@ -90,9 +90,9 @@ class Batched(Representation):
     def unroll(self, memory: Memory, tokens: Sparse, first: Tensor, stepped: Memory | None = None) -> Tensor:
         if stepped is not None and self._tape:
             tape, self._tape = self._tape, None  # it serves one backward pass
-            return torch.stack(tape.features, dim=1)
+            return _Stacked.apply(self.features(stepped), *tape.features)
         inputs = tokens.dense(self.token_width), _goes_on(first)
-        return self.stack.run(_unroll, *inputs, memory[0]).contiguous()
+        return self.stack.recurrent(_unroll)(*inputs, memory[0]).contiguous()
 
 
 class _Tape:
@@ -107,6 +107,18 @@ class _Tape:
             features, self.state = self.stepper(token, goes_on, self.state.contiguous())
         self.features.append(features)
         return features, self.state
+
+
+class _Stacked(torch.autograd.Function):
+    """The steps' φ(h), in the memory where acting put them, by which the actor knows its kept pass."""
+
+    @staticmethod
+    def forward(ctx: Any, together: Tensor, *steps: Tensor) -> Tensor:
+        return together.detach()
+
+    @staticmethod
+    def backward(ctx: Any, d_together: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        return None, *d_together.unbind(1)
 
 
 def _goes_on(first: Tensor) -> Tensor:
