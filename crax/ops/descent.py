@@ -25,8 +25,9 @@ def norm(gradients: tuple[Tensor, ...]) -> Tensor:
     """The Euclidean norm over all of a seed's gradients, each [seeds, ...] → [seeds]."""
     if not (_has_kernels() and _fit(len(gradients[0]), gradients)):
         return torch.stack([gradient.square().flatten(1).sum(1) for gradient in gradients]).sum(0).sqrt()
-    out = torch.empty(len(gradients[0]))
-    _norm(gradients, out)
+    out = torch.zeros(len(gradients[0]))
+    for n, gradient in enumerate(gradients, 1):
+        _norm(gradient, out, n == len(gradients))
     return out
 
 
@@ -51,7 +52,8 @@ def descend(
         and fits(torch.float32, (scale.numel(),), scale)
         and fits(torch.float64, scale.shape, lr)
     ):
-        _descend(weights, gradients, means, squares, scale, lr, rules)
+        for *tensors, rule in zip(weights, gradients, means, squares, rules, strict=True):
+            _descend(*tensors, scale, lr, rule)
         return
     for weight, gradient, mean, square, rule in zip(weights, gradients, means, squares, rules, strict=True):
         shape, (gain, eps, weight_decay, beta1, beta2, limit) = (-1, *[1] * (weight.ndim - 1)), rule
@@ -73,25 +75,21 @@ def _fit(seeds: int, *groups: tuple[Tensor, ...]) -> bool:
 
 
 @Kernel
-def _norm(gradients: Any, out: Any) -> None:
+def _norm(gradient: Any, out: Any, is_last: bool) -> None:
+    """`out` holds a sum of squares, until the last gradient. One kernel for all would depend on their number."""
     for s in range(len(out)):
-        squares = np.float32(0)
-        for gradient in gradients:
-            g = flat(gradient, s)[None]
-            running = load(g, 0, 0) * load(g, 0, 0)
-            for j in range(WIDTH, g.shape[1], WIDTH):
-                running += load(g, 0, j) * load(g, 0, j)
-            squares += total(running)
-        out[s] = np.sqrt(squares)
+        g = flat(gradient, s)[None]
+        running = load(g, 0, 0) * load(g, 0, 0)
+        for j in range(WIDTH, g.shape[1], WIDTH):
+            running += load(g, 0, j) * load(g, 0, j)
+        squares = out[s] + total(running)
+        out[s] = np.sqrt(squares) if is_last else squares
 
 
 @Kernel
-def _descend(weights: Any, gradients: Any, means: Any, squares: Any, scale: Any, lr: Any, rules: Any) -> None:
-    for n in range(len(weights)):
-        weight, gradient, mean, square = weights[n], gradients[n], means[n], squares[n]
-        for s in range(len(scale)):
-            w, g, m, v = flat(weight, s), flat(gradient, s), flat(mean, s), flat(square, s)
-            _step(w, g, m, v, scale[s], lr[s], rules[n, 0])
+def _descend(weight: Any, gradient: Any, mean: Any, square: Any, scale: Any, lr: Any, rule: Any) -> None:
+    for s in range(len(scale)):
+        _step(flat(weight, s), flat(gradient, s), flat(mean, s), flat(square, s), scale[s], lr[s], rule)
 
 
 @helper

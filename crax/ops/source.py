@@ -14,6 +14,7 @@ from crax.system.fingerprint import digest, fingerprint
 
 Namespace = Mapping[str, Any]
 _LIBRARIES = {"torch", "numpy", "numba", *sys.stdlib_module_names}
+_fingerprint_once = cache(fingerprint)
 
 
 class Source:
@@ -87,7 +88,8 @@ def line_of(code: CodeType) -> str:
 
 
 def _fingerprint(code: CodeType) -> str:
-    return _fingerprints(code.co_filename).get(code) or digest(marshal.dumps(code))
+    node = _definitions(code.co_filename).get(code)
+    return _fingerprint_once(node) if node else digest(marshal.dumps(code))
 
 
 def is_library(module: Namespace) -> bool:
@@ -109,7 +111,7 @@ def names_in(code: CodeType) -> tuple[set[str], set[str]]:
 
 
 @cache
-def _fingerprints(path: str) -> dict[CodeType, str]:
+def _definitions(path: str) -> dict[CodeType, ast.FunctionDef]:
     """By each function's compiled code, so that a file edited since its import is not taken for what runs."""
     try:
         tree = ast.parse(Path(path).read_bytes())
@@ -122,8 +124,7 @@ def _fingerprints(path: str) -> dict[CodeType, str]:
     }
     codes = nested(compile(tree, path, "exec", dont_inherit=True))
     found = {code: functions.get((code.co_name, code.co_firstlineno)) for code in codes}
-    prints = {code: fingerprint(node) for code, node in found.items() if node}
-    return {part: own for code, own in prints.items() for part in nested(code)}
+    return {part: node for code, node in found.items() if node for part in nested(code)}
 
 
 def nested(code: CodeType) -> Iterator[CodeType]:

@@ -10,6 +10,7 @@ from crax.envs.window import Window
 from crax.learners.base import ActorCritic
 from crax.metrics.logs import Logs, Losses, together
 from crax.ops.call_replay import CallReplay
+from crax.ops.sums import window_sum
 from crax.schedules import Schedule
 from crax.topologies import Topology
 from crax.training.novelty import Novelty
@@ -98,7 +99,8 @@ class Trainer(nn.Module):
 
     def descend(self, loss: Tensor, progress: Tensor) -> Losses:
         """One step on a loss [seeds]. No weight serves two seeds, so the sum's gradient is each one's own."""
-        found = torch.autograd.grad(loss, self.weights, torch.ones_like(loss), allow_unused=True)
+        # Were it given the loss's own gradient, autograd would import SymPy, which delays every start.
+        found = torch.autograd.grad(window_sum(loss[None, None]), self.weights, allow_unused=True)
         gradients = dict(zip(self.weights, found, strict=True))
         names = ("grad_norm", "aux_grad_norm")
         return {
