@@ -9,7 +9,7 @@ from torch import Tensor
 from crax.ops.kernel import Definitions, Kernel, fits, helper
 from crax.ops.simd import WIDTH, flat, load, total
 
-_has_kernels = Definitions(lambda: [(globals(), "norm", "descend")])
+_has_kernels = Definitions(lambda: [(globals(), "norm", "correct_bias", "descend")])
 
 
 class Rule(NamedTuple):
@@ -29,6 +29,22 @@ def norm(gradients: tuple[Tensor, ...]) -> Tensor:
     for n, gradient in enumerate(gradients, 1):
         _norm(gradient, out, n == len(gradients))
     return out
+
+
+def correct_bias(rules: Tensor, counts: Tensor) -> None:
+    """Changes each weight's Rule to make up for moments that began at 0, `counts` [weights] steps ago."""
+    shape = len(counts), len(Rule._fields)
+    if (
+        _has_kernels()
+        and rules.is_contiguous()
+        and fits(torch.float64, shape, rules)
+        and fits(torch.long, shape[:1], counts)
+    ):
+        return _correct_bias(rules, counts)
+    mean, square = (1 - rules[:, 3:5] ** counts[:, None]).unbind(1)
+    rules[:, :2] *= square.sqrt()[:, None]
+    rules[:, 0] /= mean
+    return None
 
 
 def descend(
@@ -84,6 +100,14 @@ def _norm(gradient: Any, out: Any, is_last: bool) -> None:
             running += load(g, 0, j) * load(g, 0, j)
         squares = out[s] + total(running)
         out[s] = np.sqrt(squares) if is_last else squares
+
+
+@Kernel
+def _correct_bias(rules: Any, counts: Any) -> None:
+    for n in range(len(counts)):
+        rule = flat(rules, n)
+        root = np.sqrt(1 - rule[4] ** counts[n])
+        rule[0], rule[1] = rule[0] * root / (1 - rule[3] ** counts[n]), rule[1] * root
 
 
 @Kernel

@@ -72,8 +72,8 @@ def _locate(context: Any, builder: Any, signature: Any, arguments: Any, size: in
     return address, builder.icmp_signed(">=", left, left.type(size)), builder.trunc(left, _INT)
 
 
-def _loader(size: int, is_whole: bool = False) -> Any:
-    """matrix[i, j : j + size], with `fill` past the row's end. The row must be contiguous."""
+def _loader(size: int, is_whole: bool = False, has_fill: bool = False) -> Any:
+    """matrix[i, j : j + size], with 0 or a given `fill` past the row's end. The row must be contiguous."""
     floats, places = ir.VectorType(_FLOAT, size), ir.VectorType(_INT, size)(list(range(size)))
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -85,23 +85,28 @@ def _loader(size: int, is_whole: bool = False) -> Any:
             with then:
                 builder.store(builder.load(address, align=4), result)
             with otherwise:
-                padding = _widen(context, builder, signature.args[3], arguments[3], size)
+                padding = (
+                    _widen(context, builder, signature.args[3], arguments[3], size)
+                    if has_fill
+                    else floats(None)
+                )
                 inside = builder.icmp_signed("<", places, _repeat(builder, left, size))
                 name = f"llvm.masked.load.v{size}f32.p0"
                 builder.store(_call(builder, name, floats, address, _INT(4), inside, padding), result)
         return builder.load(result)
 
-    @intrinsic
-    def function(_: Any, matrix: Any, i: Any, j: Any, fill: Any) -> Any:
-        signature = _Vector(size)(matrix, types.intp, types.intp, fill)
+    def typed(matrix: Any, *fill: Any) -> Any:
+        signature = _Vector(size)(matrix, types.intp, types.intp, *fill)
         return (signature, emit) if matrix.dtype == types.float32 else None
 
-    return function
+    if has_fill:
+        return intrinsic(lambda _, matrix, i, j, fill: typed(matrix, fill))
+    return intrinsic(lambda _, matrix, i, j: typed(matrix))
 
 
-load_or, _load_long_or = _loader(WIDTH), _loader(LONG)
+load, load_long, load_or = _loader(WIDTH), _loader(LONG), _loader(WIDTH, has_fill=True)
 # For loops that have made sure that the row is long enough.
-_load_whole, _load_whole_long = _loader(WIDTH, is_whole=True), _loader(LONG, is_whole=True)
+load_whole, load_whole_long = _loader(WIDTH, is_whole=True), _loader(LONG, is_whole=True)
 
 
 @intrinsic
@@ -312,26 +317,6 @@ def _seed_view(ndim: int) -> Any:
 
 
 rows, flat = _seed_view(2), _seed_view(1)
-
-
-@inline
-def load(matrix: Any, i: int, j: int) -> Any:
-    return load_or(matrix, i, j, 0)
-
-
-@inline
-def load_long(matrix: Any, i: int, j: int) -> Any:
-    return _load_long_or(matrix, i, j, 0)
-
-
-@inline
-def load_whole(matrix: Any, i: int, j: int) -> Any:
-    return _load_whole(matrix, i, j, 0)
-
-
-@inline
-def load_whole_long(matrix: Any, i: int, j: int) -> Any:
-    return _load_whole_long(matrix, i, j, 0)
 
 
 @inline

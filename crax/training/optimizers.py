@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from crax.networks import ActorOutput, CriticOutput, Lookup
-from crax.ops.descent import Rule, descend, norm
+from crax.ops.descent import Rule, correct_bias, descend, norm
 from crax.population import PerSeed
 from crax.population.tensors import register
 from crax.schedules import Linear, Schedule
@@ -91,9 +91,7 @@ class Adam(nn.Module):
 
     def correct_bias(self, rules: Tensor, counts: Tensor) -> Tensor:
         """Both moments start at 0, so they fall short after `counts` [weights] steps. Changes `rules`."""
-        mean, square = (1 - rules[:, 3:5] ** counts[:, None]).unbind(1)
-        rules[:, :2] *= square.sqrt()[:, None]
-        rules[:, 0] /= mean
+        correct_bias(rules, counts)
         return rules
 
 

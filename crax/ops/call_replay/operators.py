@@ -49,6 +49,8 @@ def as_steps(operator: Any, arguments: tuple[Any, ...], keys: dict[str, Any], re
             _step(Op.maximum, kind, result, result, -most),
             _step(Op.number, kind, result, result, (*arguments, 0)[1] or 0),
         ]
+    if name == "cumsum" and result.dtype == torch.long and not keys and result.ndim and result.numel():
+        return _accumulated(result, *arguments)
     if name in _INDEXED or name in _REDUCTIONS:
         x = arguments[0]
         is_plain = not keys and result.dtype == x.dtype != torch.bool and x.numel() and x.ndim
@@ -96,7 +98,17 @@ def _reduced(name: str, result: Tensor, x: Tensor, axes: list[int] | None = None
     first = x[tuple(slice(1 if {n, n - x.ndim} & {*axes} else None) for n in range(x.ndim))]
     out, op = result.view(first.shape), _REDUCTIONS[name]
     start = _copy(out, first) if name != "sum" else _copy(out, 0)
-    return [start, Step(op, x.dtype, out.expand_as(x), (x, torch.zeros((), dtype=torch.long)), (1, 0))]
+    return [start, _in_order(op, out.expand_as(x), x)]
+
+
+def _accumulated(result: Tensor, x: Tensor, axis: int) -> list[Step]:
+    earlier, later = (result.narrow(axis, n, result.shape[axis] - 1) for n in (0, 1))
+    return [_copy(result, x), _in_order(Op.add, later, earlier)]
+
+
+def _in_order(op: Op, out: Tensor, x: Tensor) -> Step:
+    """Combines each element of `out` with that of x, one after another, so they may share memory."""
+    return Step(op, x.dtype, out, (x, torch.zeros((), dtype=torch.long)), (1, 0))
 
 
 def _simplified(name: str, arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
