@@ -41,7 +41,8 @@ class _Compiled(Batched):
     def __init__(self, population: Population, spec: Spec, stack: Stack) -> None:
         super().__init__(population, spec, stack)
         self._is_checked = Checked(self._code)
-        self._acting: tuple[Tensor, ...] = ()  # the kernels' weights, while it acts
+        # The kernels' weights, while it acts. Were the list replaced, `_is_checked` would read the code again.
+        self._acting: list[Tensor] = []
 
     def blank(self, *shape: int) -> Memory:
         return *super().blank(*shape), self.population.zeros(*shape, self.stack.module.kept_width)
@@ -52,16 +53,16 @@ class _Compiled(Batched):
             with super().acting(memory):
                 yield
             return
-        self._acting = self.stack.module.kernel_weights()
+        self._acting[:] = self.stack.module.kernel_weights()
         try:
             yield
         finally:
-            self._acting = ()
+            self._acting.clear()
 
     def step(self, memory: Memory, token: Sparse, first: Tensor, out: Memory) -> None:
         if not self._fits(memory[0], token, first, out):
             return super().step(memory, token, first, out)
-        weights = self._acting or self.stack.module.kernel_weights()
+        weights = tuple(self._acting) or self.stack.module.kernel_weights()
         return self.stack.module.kernels[0](weights, memory[0], token, first, *out)
 
     def unroll(self, memory: Memory, tokens: Sparse, first: Tensor, stepped: Memory | None = None) -> Tensor:

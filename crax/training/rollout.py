@@ -92,7 +92,7 @@ class Rollout(nn.Module):
         )
         self._action = self.distribution.blank(population)
         self._steps = [_at((token, first, self.stepped, after), t) for t in range(length)]
-        self._act_quickly = CallReplay(lambda: self._act(actor), population.device, PLAIN_WINDOWS)
+        self._act_quickly = CallReplay(lambda: self._prepare_and_act(actor), population.device, PLAIN_WINDOWS)
         self._own_code = Checked(self._loop_code)
         self._times = torch.arange(length, device=first.device)[:, None]
         self._rows = torch.arange(after.reward.numel(), device=first.device).view_as(after.reward)
@@ -109,14 +109,18 @@ class Rollout(nn.Module):
     @torch.no_grad()
     def collect(self) -> Window:
         map_tensors(Tensor.copy_, self._opening, self._closing)
-        with ExitStack() as stack:
-            for encoder, memory in zip(self.encoders, self.before, strict=True):
-                stack.enter_context(encoder.acting(memory))
-            self._act_quickly()
+        self._act_quickly()
         self.passes.acted()
         if self.age is not None and self.window.clock and self.window.next_clock:
             count_steps(self.age, self.window.done, self.window.clock.index, self.window.next_clock.index)
         return self.window
+
+    def _prepare_and_act(self, actor: Head) -> None:
+        """Recorded together, as a recording is dropped once what the encoders prepared is replaced."""
+        with ExitStack() as stack:
+            for encoder, memory in zip(self.encoders, self.before, strict=True):
+                stack.enter_context(encoder.acting(memory))
+            self._act(actor)
 
     def _act(self, actor: Head) -> None:
         memories = self.before

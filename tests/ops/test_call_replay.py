@@ -21,6 +21,7 @@ from crax.ops.call_replay.operators import as_steps
 from crax.ops.call_replay.recorder import Recorder
 from crax.ops.native import NativeCall
 from crax.ops.sums import window_sum
+from crax.training.rollout import Rollout
 
 CPU = torch.device("cpu")
 SEEN = []
@@ -34,6 +35,38 @@ def test_a_replayed_update_has_the_bits_of_a_plain_one(name):
         torch.testing.assert_close(replayed.update(), plain.update(), rtol=0, atol=0, equal_nan=True)
     assert replayed._update_quickly.calls, replayed._update_quickly.refusal
     torch.testing.assert_close(replayed.state_dict(), plain.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", ["GRU-CRAux", "LSTM", "LRU", "attention", "pictures"])
+def test_acting_alone_is_replayed_with_the_latest_weights(name, eager_replay):
+    replayed, plain = (trainer(*SMALL, *REPLAYED[name]) for _ in range(2))
+    plain.rollout._act_quickly = plain.rollout._act_quickly.function
+    for built in (replayed, plain):
+        built._update_quickly = built._update
+    for _ in range(5):
+        torch.testing.assert_close(replayed.update(), plain.update(), rtol=0, atol=0, equal_nan=True)
+    recordings = []
+    for built in (replayed, plain):
+        built.eval()  # as in an evaluation
+        for _ in range(12):
+            for weight in built.weights:
+                weight.data.mul_(0.9)
+            built.rollout.collect()
+            recordings.append(getattr(built.rollout._act_quickly, "calls", None))
+    assert recordings[11] and recordings[11] is recordings[9]
+    torch.testing.assert_close(replayed.state_dict(), plain.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", ["GRU", "LSTM", "LRU", "attention"])
+def test_two_rollouts_of_one_agent_keep_their_recordings(name, eager_replay):
+    built = trainer(*SMALL, *REPLAYED[name]).eval()
+    parts = built.learner.population, built.rollout.env, built.topology.encoders, built.learner.actor
+    rollouts, recordings = [Rollout(*parts, 3, greedy) for greedy in (False, True)], []
+    for rollout in rollouts * 2:
+        for _ in range(3):
+            rollout.collect()
+        recordings.append(rollout._act_quickly.calls)
+    assert all(recordings) and recordings[0] is recordings[2] and recordings[1] is recordings[3]
 
 
 class Tally:
@@ -254,6 +287,8 @@ def indexed(x, index, axis):
         x.amax(axis),
         x.amin((0, -1), keepdim=True),
         whole.sum(axis),
+        whole.cumsum(axis),
+        (x > 0).cumsum(axis),
     )
 
 
