@@ -25,6 +25,7 @@ from crax.training.rollout import Rollout
 
 CPU = torch.device("cpu")
 SEEN = []
+aten = torch.ops.aten
 
 
 @pytest.mark.parametrize("name", REPLAYED)
@@ -231,6 +232,12 @@ ELEMENTWISE = {
         *([] if a.is_floating_point() else [(a * 2**58 + 3) >> 52, a >> 70, a & 2**62 - 3]),
     ),
     "in place": lambda a, b: (a.clone().mul_(3).sub_(a), a.clone().copy_(b > 0), a.clone().zero_()),
+    "gradients": lambda a, b: (
+        aten.sigmoid_backward(a.float(), b.float()),
+        aten.threshold_backward(a.double(), b.double(), 0),
+        aten.slice_backward(a[None], [4, *a.shape], 0, 2, 9, 2),
+        aten.select_backward(a, [*a.shape, 3], -1, -2),
+    ),
     "finite": lambda a, b: (a.float().nan_to_num(), a.double().nan_to_num(nan=0.3)),
 }
 
@@ -327,7 +334,7 @@ def test_those_operations_do_run_as_elementwise_steps():
     class Count(TorchDispatchMode):
         def __torch_dispatch__(self, operator, types, arguments=(), keys=None):
             result = operator(*arguments, **(keys or {}))
-            assert as_steps(operator, arguments, keys or {}, result), operator
+            assert operator.is_view or as_steps(operator, arguments, keys or {}, result), operator
             return result
 
     (a, b), whole = torch.randn(2, 3), torch.arange(3)
@@ -335,3 +342,27 @@ def test_those_operations_do_run_as_elementwise_steps():
         for function in ELEMENTWISE.values():
             function(a, b)
         ELEMENTWISE["whole numbers"](whole, whole)
+
+
+LAYERS = [
+    *(nn.ELU(), nn.GELU(), nn.GLU(), nn.Hardsigmoid(), nn.Hardtanh(), nn.LeakyReLU(), nn.LogSigmoid()),
+    *(nn.LogSoftmax(-1), nn.ReLU(), nn.Sigmoid(), nn.SiLU(), nn.Softplus(), nn.Softshrink(), nn.Tanh()),
+    *(nn.AdaptiveAvgPool2d(3), nn.AdaptiveMaxPool2d(3), nn.AvgPool2d(2), nn.MaxPool2d(2), nn.LayerNorm(6)),
+    *(nn.ReflectionPad2d(1), nn.ReplicationPad2d(1), nn.Upsample(9), nn.Upsample(9, mode="bilinear")),
+]
+
+
+@pytest.mark.parametrize("layer", LAYERS, ids=lambda layer: type(layer).__name__)
+def test_the_gradients_of_torchs_layers_are_replayed_to_the_bit(layer):
+    def gradient():
+        return torch.autograd.grad(nn.functional.smooth_l1_loss(layer(x).sin(), layer(x * x)), x)
+
+    x = torch.zeros(2, 3, 7, 6, requires_grad=True)
+    with Recorder(CPU) as recorder:
+        results = gradient()
+    for seed in range(2):
+        with torch.no_grad():
+            x.normal_(generator=torch.Generator().manual_seed(seed))
+            for call in recorder.calls:
+                call()
+        torch.testing.assert_close(results, gradient(), rtol=0, atol=0)

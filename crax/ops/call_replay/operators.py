@@ -49,6 +49,8 @@ def as_steps(operator: Any, arguments: tuple[Any, ...], keys: dict[str, Any], re
             _step(Op.maximum, kind, result, result, -most),
             _step(Op.number, kind, result, result, (*arguments, 0)[1] or 0),
         ]
+    if name.endswith("_backward"):
+        return [] if keys else _gradient(name.removesuffix("_backward"), result, *arguments)
     if name == "cumsum" and result.dtype == torch.long and not keys and result.ndim and result.numel():
         return _accumulated(result, *arguments)
     if name in _INDEXED or name in _REDUCTIONS:
@@ -68,6 +70,21 @@ def as_steps(operator: Any, arguments: tuple[Any, ...], keys: dict[str, Any], re
         else torch.result_type(arguments[0], arguments[-1])
     )
     return [_step(Op[name], kind, result, *arguments)] if is_comparison or kind == result.dtype else []
+
+
+def _gradient(name: str, result: Tensor, given: Tensor, *rest: Any) -> list[Step]:
+    """Not tanh's, in which torch may round a product and a sum together."""
+    if name in ("slice", "select"):
+        return [_copy(result, 0), _copy(getattr(torch.ops.aten, name)(result, *rest[1:]), given)]
+    if name not in ("sigmoid", "threshold") or not result.dtype == given.dtype == rest[0].dtype:
+        return []
+    x, kind = rest[0], result.dtype
+    if name == "threshold":
+        return [_step(Op.ge, kind, result, rest[1], x), _step(Op.where, kind, result, 0, given, result)]
+    return [
+        _step(Op.sub, kind, result, 1, x),
+        *(_step(Op.mul, kind, result, result, own) for own in (given, x)),
+    ]
 
 
 def _indexed(
@@ -142,7 +159,7 @@ def as_call(
     if len(steps) == 1 and steps[0].op == Op.copy:
         return partial(result.copy_, *steps[0].inputs)
     if isinstance(result, Tensor) and (writing := _with_out(operator)):
-        return partial(writing, *arguments, **keys, out=result)
+        return partial(writing[0], *arguments, **keys, **{writing[1]: result})
     results = [result] if isinstance(result, Tensor) else result
 
     def compute_and_copy() -> None:
@@ -155,15 +172,15 @@ def as_call(
 
 
 @cache
-def _with_out(operator: Any) -> Callable[..., Any] | None:
-    """The operator's twin that takes the same arguments, and writes to `out`."""
+def _with_out(operator: Any) -> tuple[Callable[..., Any], str] | None:
+    """The operator's twin that takes the same arguments and one to write to, and the name of that."""
     packet = operator.overloadpacket
     own = [(argument.name, argument.type) for argument in operator._schema.arguments]
     for twin in map(partial(getattr, packet), packet.overloads()):
         *same, last = twin._schema.arguments
-        if last.name == "out" and [(argument.name, argument.type) for argument in same] == own:
+        if last.is_out and [(argument.name, argument.type) for argument in same] == own:
             if torch.Tag.generated in twin.tags:  # it computes and copies, and is not always there
                 return None
             # Where torch has a function of this name, its arguments are parsed sooner.
-            return getattr(torch._C._VariableFunctions, packet.__name__, twin._op)
+            return getattr(torch._C._VariableFunctions, packet.__name__, twin._op), last.name
     return None
