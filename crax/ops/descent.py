@@ -92,7 +92,7 @@ def _fit(seeds: int, *groups: tuple[Tensor, ...]) -> bool:
 
 @Kernel
 def _norm(gradient: Any, out: Any, is_last: bool) -> None:
-    """`out` holds a sum of squares, until the last gradient. One kernel for all would depend on their number."""
+    """`out` holds a sum of squares until the last. A kernel for all would be compiled for each count."""
     for s in range(len(out)):
         g = flat(gradient, s)[None]
         running = load(g, 0, 0) * load(g, 0, 0)

@@ -41,7 +41,7 @@ class _Compiled(Batched):
     def __init__(self, population: Population, spec: Spec, stack: Stack) -> None:
         super().__init__(population, spec, stack)
         self._is_checked = Checked(self._code)
-        # The kernels' weights, while it acts. Were the list replaced, `_is_checked` would read the code again.
+        # The kernels' weights, while it acts. A new list would make `_is_checked` read the code again.
         self._acting: list[Tensor] = []
 
     def blank(self, *shape: int) -> Memory:
