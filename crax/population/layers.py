@@ -30,7 +30,7 @@ class _Finder(TorchFunctionMode):
     def __torch_function__(self, function: Any, _: Any, arguments: Any = (), keys: Any = None) -> Any:
         is_turned = function is nn.functional.linear
         if (is_turned or function in (Tensor.matmul, torch.matmul)) and not keys:
-            x, weight, bias = arguments if len(arguments) == 3 else (*arguments, None)
+            x, weight, bias = arguments[0], arguments[1], arguments[2] if len(arguments) > 2 else None
             if (
                 {id(weight), id(bias)} <= self.known
                 and maybe_current_level() == self.level
