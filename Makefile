@@ -74,12 +74,16 @@ bench: .venv/.installed-bench
 chromium:
 	command -v chromium || { [ $$(id -u) = 0 ] && apt-get update -qq && apt-get install -qqy chromium; } || true
 
+# It compiles most of the kernels, which pytest's workers would otherwise all do at once.
+FIRST_TEST := tests/ops/test_fast_paths.py::test_the_list_of_checked_code_is_up_to_date
+
 test:
 	$(MAKE) -j2 .venv/.installed-dev chromium
 	command -v chromium || $(BIN)/playwright install chromium
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy & types=$$!; $(BIN)/pytest -n 2 --dist worksteal; tests=$$?; wait $$types && exit $$tests
+	$(BIN)/mypy & types=$$!; $(BIN)/pytest $(FIRST_TEST); first=$$?; wait $$types && exit $$first
+	$(BIN)/pytest -n 3 --dist worksteal --deselect $(FIRST_TEST)
 
 .PHONY: test-slurm
 test-slurm: .venv/.installed-dev
