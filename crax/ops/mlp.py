@@ -13,7 +13,7 @@ from crax.ops.passes import PASSES
 from crax.ops.simd import LONG, count_bits, flat, gate, load_long, nonzero_bits, rows, store
 from crax.ops.sparse import Sparse
 
-_NARROW = 8  # fewer outputs than this are quicker as dot products
+_NARROW = 16  # fewer outputs than this are quicker as dot products
 _has_kernels = Definitions(lambda: [(globals(), "mlp"), (Sparse, "dense")])
 
 

@@ -34,7 +34,7 @@ class Actions:
         values = self._values(actions).reshape(len(actions), *self.space.shape).astype(self.space.dtype)
         if isinstance(self.space, spaces.Discrete):
             return values.tolist()
-        return [values[n, ...] for n in range(len(values))]
+        return list(values) if self.space.shape else [values[n, ...] for n in range(len(values))]
 
     def _values(self, actions: np.ndarray) -> np.ndarray:
         return self._table.take(actions, axis=0)

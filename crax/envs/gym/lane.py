@@ -41,7 +41,9 @@ class Lane:
 
     def reset(self, seed: int) -> None:
         self.seed, self.length, self.log = seed, 0, array("f" if self.actions.continuous else "h")
-        self._log: Any = self.log.extend if self.actions.continuous or self.actions.parts else self.log.append
+        self._log: Any = (
+            self.log.fromlist if self.actions.continuous or self.actions.parts else self.log.append
+        )
         self.checksum = 0  # of every row of this episode
         observation, self.info = self.env.reset(seed=seed)
         self._note(observation, 0, False, False)
