@@ -74,7 +74,7 @@ bench: .venv/.installed-bench
 chromium:
 	command -v chromium || { [ $$(id -u) = 0 ] && apt-get update -qq && apt-get install -qqy chromium; } || true
 
-# It compiles most of the kernels, which pytest's workers would otherwise all do at once.
+# It runs beside mypy and compiles most kernels, which pytest's workers would otherwise all do at once.
 FIRST_TEST := tests/ops/test_fast_paths.py::test_the_list_of_checked_code_is_up_to_date
 
 test:
@@ -82,8 +82,9 @@ test:
 	command -v chromium || $(BIN)/playwright install chromium
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy & types=$$!; $(BIN)/pytest $(FIRST_TEST); first=$$?; wait $$types && exit $$first
-	$(BIN)/pytest -n 3 --dist worksteal --deselect $(FIRST_TEST)
+	$(BIN)/pytest $(FIRST_TEST) & first=$$!; \
+	$(BIN)/mypy && $(BIN)/pytest -n 3 --dist worksteal --deselect $(FIRST_TEST); rest=$$?; \
+	wait $$first && exit $$rest
 
 .PHONY: test-slurm
 test-slurm: .venv/.installed-dev

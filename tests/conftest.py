@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import signal
@@ -10,6 +11,10 @@ os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / "build" / "test-c
 os.environ["WANDB_MODE"] = "disabled"  # a developer's key must not upload test runs
 
 SHARED_POMDPS = Path(__file__).parents[2] / "shared" / "pomdp"
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the libraries stay, so no later collection need go through them
 
 
 @pytest.fixture(scope="session")
@@ -41,6 +46,16 @@ def own_signal_handlers():
 def eager_replay(monkeypatch):
     """Acting is recorded in its second window, as a long run's update is."""
     monkeypatch.setattr("crax.training.rollout.PLAIN_WINDOWS", 1)
+
+
+@pytest.fixture
+def short_evaluations(monkeypatch):
+    """In a run of a few updates, they would take most of the time."""
+    from crax.execution import cohort
+
+    monkeypatch.setattr("crax.training.evaluation.USUAL_LENGTH", 16)
+    for name in ("TABLES", "SIMULATOR"):
+        monkeypatch.setattr(cohort, name, getattr(cohort, name)._replace(least=16))
 
 
 @pytest.fixture(params=["kernels", "torch"])

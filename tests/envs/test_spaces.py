@@ -110,7 +110,7 @@ def showing(space, options):
         ({"side": 33}, ["representation=reactive", "representation.memory=2", "critic=history_state"], False),
     ],
 )
-def test_it_trains_resumes_and_loads(keys, method, exact):
+def test_it_trains_resumes_and_loads(keys, method, exact, short_evaluations):
     """With `exact`, a seed's bits do not depend on its neighbours either."""
     whole = job(*strict(**keys), *method, f"seed={[1] if exact else [0, 1]}", "output_dir=whole")
     halves = job(*strict(**keys), *method, "seed=[0,1]", "output_dir=halves")
