@@ -83,7 +83,7 @@ test:
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pytest $(FIRST_TEST) & first=$$!; \
-	$(BIN)/mypy && $(BIN)/pytest -n 3 --dist worksteal --deselect $(FIRST_TEST); rest=$$?; \
+	$(BIN)/mypy && $(BIN)/pytest -n 2 --dist worksteal --deselect $(FIRST_TEST); rest=$$?; \
 	wait $$first && exit $$rest
 
 .PHONY: test-slurm

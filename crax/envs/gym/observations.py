@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
-from functools import partial
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -102,8 +101,11 @@ class Observations:
             for write_layer in layers:
                 write_layer(observation)
 
+        def write_whole(observation: Any) -> None:
+            slots[0][1][...] = observation
+
         is_one_array = len(self.parts) == 1 and not (layers or texts or plain[0][0])
-        return partial(slots[0][1].__setitem__, ...) if is_one_array else write
+        return write_whole if is_one_array else write
 
     def check_shapes(self, observation: Any) -> None:
         for part in (*self.parts, *self.pictures):
