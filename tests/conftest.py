@@ -54,8 +54,7 @@ def short_evaluations(monkeypatch):
     from crax.execution import cohort
 
     monkeypatch.setattr("crax.training.evaluation.USUAL_LENGTH", 16)
-    for name in ("TABLES", "SIMULATOR"):
-        monkeypatch.setattr(cohort, name, getattr(cohort, name)._replace(least=16))
+    monkeypatch.setattr(cohort, "SIMULATOR", cohort.SIMULATOR._replace(least=16))
 
 
 @pytest.fixture(params=["kernels", "torch"])

@@ -18,9 +18,10 @@ Layers = dict[tuple[Any, ...], Linear]  # by the weights that each was made of
 
 def shared_layers(layers: Layers | None, weights: Iterable[Tensor]) -> AbstractContextManager[Any]:
     """Under vmap, with its weights. `F.linear` and `x @ weight` use and add to `layers`."""
+    if layers is None or not (checked.ENABLED and torch.is_grad_enabled()):
+        return nullcontext()
     own = [*weights]
-    is_wanted = checked.ENABLED and torch.is_grad_enabled() and all(weight.is_cpu for weight in own)
-    return _Finder(layers, own) if layers is not None and is_wanted else nullcontext()
+    return _Finder(layers, own) if all(weight.is_cpu for weight in own) else nullcontext()
 
 
 class _Finder(TorchFunctionMode):

@@ -235,7 +235,7 @@ ELEMENTWISE = {
     "gradients": lambda a, b: (
         aten.sigmoid_backward(a.float(), b.float()),
         aten.threshold_backward(a.double(), b.double(), 0),
-        aten.slice_backward(a[None], [4, *a.shape], 0, 2, 9, 2),
+        aten.slice_backward(a * a.new_ones(1, *a.shape), [4, *a.shape], 0, 2, 9, 2),
         aten.select_backward(a, [*a.shape, 3], -1, -2),
     ),
     "finite": lambda a, b: (a.float().nan_to_num(), a.double().nan_to_num(nan=0.3)),
@@ -334,7 +334,7 @@ def test_those_operations_do_run_as_elementwise_steps():
     class Count(TorchDispatchMode):
         def __torch_dispatch__(self, operator, types, arguments=(), keys=None):
             result = operator(*arguments, **(keys or {}))
-            assert operator.is_view or as_steps(operator, arguments, keys or {}, result), operator
+            assert as_steps(operator, arguments, keys or {}, result), operator
             return result
 
     (a, b), whole = torch.randn(2, 3), torch.arange(3)

@@ -49,7 +49,7 @@ def test_the_torch_definitions_train_as_the_kernels_do(method):
     torch.testing.assert_close(kernels, definitions, rtol=1e-3, atol=1e-4)
 
 
-@pytest.mark.parametrize("method", ["TrueBelief", "React-2", "GRU-CRAux"])
+@pytest.mark.parametrize("method", METHODS)
 def test_updates_leak_no_memory(method):
     """tracemalloc sees Numba's arrays too, and the Python side of any tensor that is kept."""
     built = trainer(*ROCKS, *SMALL, *REPLAY, *METHODS[method])
