@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from crax.ops.elementary import exp, sqrt
 from crax.population import PerSeed, Population
 
 
@@ -41,7 +42,7 @@ class Geometric(Schedule):
         self.spans_run = first != last
 
     def forward(self, progress: Tensor) -> Tensor:
-        return self.first * ((progress / self.share).clamp(max=1) * self.log_ratio).exp()
+        return self.first * exp((progress / self.share).clamp(max=1) * self.log_ratio)
 
 
 class Annealing(Schedule):
@@ -52,7 +53,7 @@ class Annealing(Schedule):
         self.log_last = math.log(last)
 
     def forward(self, progress: Tensor) -> Tensor:
-        return (progress.square() * self.log_last).exp()
+        return exp(progress.square() * self.log_last)
 
 
 class Cooling(Schedule):
@@ -81,7 +82,7 @@ class Cooling(Schedule):
     def observe(self, relative_entropy: Tensor, steps: int) -> None:
         """Takes in so many steps of a policy, whose entropy [seeds] is 1 if it is uniform."""
         sureness = (1 - relative_entropy).clamp(min=0)
-        speed = self.SLOWEST + self.GAIN * sureness * sureness.sqrt()
+        speed = self.SLOWEST + self.GAIN * sureness * sqrt(sureness)
         age = self.age.add_(steps) / self.steps
         speed = speed.clamp(max=self.FASTEST) / (age / self.PRIME).clamp(min=1)
         self.clock.add_(steps * speed.maximum(age / self.PATIENCE).clamp(max=self.FASTEST))

@@ -11,6 +11,7 @@ from crax.envs.base import Spec
 from crax.envs.window import Window
 from crax.networks import Size
 from crax.ops.categorical import log_prob_and_entropy
+from crax.ops.elementary import bucketize
 from crax.ops.sparse import Sparse
 from crax.population import Population
 
@@ -67,7 +68,7 @@ class OutcomeLikelihood(nn.Module):
             if self.signs:
                 classes = torch.cat([classes, reward.sign().long() + 1], dim=-1)
         else:
-            reward_index, reward_value = torch.bucketize(reward, self.rewards), torch.ones_like(reward)
+            reward_index, reward_value = bucketize(reward, self.rewards), torch.ones_like(reward)
             classes = torch.cat([classes, reward_index], dim=-1)
         index = torch.cat([index, self.token_width + reward_index], dim=-1)
         return Target(Sparse(index, torch.cat([value, reward_value], dim=-1)), classes, reals)

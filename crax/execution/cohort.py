@@ -4,7 +4,7 @@ A checkpoint holds one seed, so stored seeds can be regrouped freely.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -85,24 +85,32 @@ class Cohort:
         measured = 4 * LANES * LENGTH * sum(encoder.size.active for encoder in self.trainer.topology.encoders)
         return 3 * (state + activations) + len(self.seeds) * measured * self.job.config["measures"]
 
-    def update(self) -> None:
-        with fast_paths(self.job.config["fast_paths"]):
-            self._update()
-
-    def _update(self) -> None:
+    def update(self, goes_on: Callable[[], bool] = lambda: False) -> None:
+        """One update, and more while `goes_on()`, as far as the next evaluation, measurement or goal."""
         before = self.steps
-        if not before:
-            self._measure(-1)
-        _seed_torch(*self.seeds, before)
-        self.curves.add(*self.trainer.update(), before)
-        self.updates += 1
-        if infos := self.trainer.rollout.env.infos:
-            self.infos.add(infos, self.steps)
-        self._measure(before)
-        if due := passed(self.evaluations.at, before, self.steps):
-            _seed_torch(*self.seeds, -3)
-            with unchanged(self.trainer.topology):
-                self.evaluations.add(due)
+        stop = min(at for at in (*self.evaluations.at, *self.measures.at, self.job.goal) if at > before)
+        with fast_paths(self.job.config["fast_paths"]):
+            if not before:
+                self._measure(-1)
+            self._train(stop, goes_on)
+            self._measure(before)
+            if due := passed(self.evaluations.at, before, self.steps):
+                _seed_torch(*self.seeds, -3)
+                with unchanged(self.trainer.topology):
+                    self.evaluations.add(due)
+
+    def _train(self, stop: int, goes_on: Callable[[], bool]) -> None:
+        """An update leaves the caches cold, so each line here costs microseconds."""
+        batch, infos, is_built_in = self.trainer.batch, self.trainer.rollout.env.infos, self.job.is_built_in
+        while self.updates * batch < stop:
+            if not is_built_in:
+                _seed_torch(*self.seeds, self.updates * batch)
+            self.curves.add(*self.trainer.update(), self.updates * batch)
+            self.updates += 1
+            if infos:
+                self.infos.add(infos, self.steps)
+            if not goes_on():
+                return
 
     def save_records(self) -> None:
         """Writes the curves so far. A run that has ended keeps its agent, and drops its checkpoint."""

@@ -106,7 +106,10 @@ class Worker:
                 seeds=cohort.seeds, steps=cohort.steps, latest=cohort.curves.latest_return(), trained=True
             )
 
-        while self.cold and not (self.stop.is_set() or cohort.arrived or cohort.updates == until):
+        def goes_on() -> bool:
+            return cohort.updates != until and not self.stop.is_set()
+
+        while self.cold and goes_on() and not cohort.arrived:
             cohort.update()  # loads the kernels, and then records the update, which says nothing of the rate
             self.cold -= 1
         self.send(seeds=cohort.seeds, steps=cohort.steps)
@@ -116,13 +119,14 @@ class Worker:
             cohort.save_checkpoints: checkpoint_seconds,
             cohort.save_records: min(RECORD_SECONDS, checkpoint_seconds),
         }
-        last = dict.fromkeys(intervals, time.monotonic())
-        while not (cohort.arrived or cohort.updates == until or self.stop.is_set()):
+        due = {action: time.monotonic() + seconds for action, seconds in intervals.items()}
+        while goes_on() and not cohort.arrived:
             for action, seconds in intervals.items():
-                if time.monotonic() - last[action] >= seconds:
+                if time.monotonic() >= due[action]:
                     action()
-                    last[action] = time.monotonic()
-            cohort.update()
+                    due[action] = time.monotonic() + seconds
+            pause = min(due.values())
+            cohort.update(lambda pause=pause: goes_on() and time.monotonic() < pause)  # type: ignore[misc]
         if cohort.updates:
             for action in intervals:
                 action()

@@ -16,6 +16,7 @@ from crax.learners.losses import advantages
 from crax.learners.scales import TINY, RunningRMS, TypicalGain, TypicalReward
 from crax.metrics.logs import Losses
 from crax.networks import MLP, ActorOutput, Size
+from crax.ops.elementary import sqrt
 from crax.population import PerSeed, Population, per_seed_mean
 from crax.representations.base import Features
 from crax.schedules import Annealing, Cooling, Geometric, Schedule
@@ -158,7 +159,7 @@ class ActorCritic(nn.Module):
         """The bonus fades before the barrier, which can then undo the detours that the bonus paid for."""
         if schedule := self.annealing or self.cooling:
             heat = schedule(progress).float()
-            share = heat * heat.sqrt()
+            share = heat * sqrt(heat)
             if self.cooling and isinstance(lost := window.time_outs, Tensor):
                 urge = lost * self.cooling.youth().float()
                 heat, share = heat.maximum(REHEAT * lost * urge), share.maximum(REHEAT_BONUS * urge)

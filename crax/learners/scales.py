@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from crax.ops.elementary import sqrt
 from crax.ops.sums import window_sum
 from crax.population import Population, per_seed_mean
 
@@ -28,7 +29,7 @@ class RunningRMS(nn.Module):
 
     def forward(self, floor: Tensor) -> Tensor:
         """[seeds], and no less than `floor`."""
-        return torch.fmax((self.square / self.weight).sqrt(), floor)
+        return torch.fmax(sqrt(self.square / self.weight), floor)
 
 
 class TypicalGain(RunningRMS):

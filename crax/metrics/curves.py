@@ -1,6 +1,6 @@
 """Learning curves: means of episodes and losses, at steps that do not depend on the batch size."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,17 +28,36 @@ class Curves:
         self.names: list[str] = []  # of the losses, known after the first update
         self.losses = np.zeros((seeds, POINTS, 1))
         self.diverged = np.full(seeds, -1)  # the step from which a loss was not finite
+        self._before = np.zeros(1, np.int64)
+        self._logs: Logs | None = None
+        self._tally_again: Callable[[], None] | None = None
 
     def add(self, window: Window, logs: Logs, before: int) -> None:
         """Counts a window that began after `before` steps."""
+        self._before[0] = before
+        # A replayed update returns the same tensors every time.
+        is_repeat, self._logs = logs is self._logs, logs
+        if is_repeat and self._tally_again:
+            return self._tally_again()
         if not self.names:
             self.names, self.losses = list(logs), np.zeros((len(self.losses), POINTS, len(logs) + 1))
-        values = logs.table.cpu().numpy()
-        if list(logs) != self.names:  # as in a run that other code began
-            values = values.take([logs.names.index(name) for name in self.names], axis=1)
-        sums = self.ongoing, self.episodes, self.overshoot
-        _tally(window.reward.cpu(), window.done.cpu(), self.discount, before, self.steps, *sums)
-        _tally_losses(values, before, self.steps, self.losses, self.diverged)
+        # Other code may have begun the run, and logged in another order.
+        order = np.array([*map(logs.names.index, self.names)])
+        arguments = (
+            (
+                window.reward.cpu(),
+                window.done.cpu(),
+                self.discount,
+                self.ongoing,
+                self.episodes,
+                self.overshoot,
+            ),
+            (logs.table.cpu(), order, self.losses, self.diverged),
+            self._before,
+            self.steps,
+        )
+        self._tally_again = _tally.bind(*arguments) if is_repeat and logs.table.is_cpu else _tally(*arguments)
+        return None
 
     def curve(self, n: int, done: int) -> dict[str, list[Any]]:
         """The n-th seed's points up to `done` steps, or up to where it diverged."""
@@ -68,7 +87,7 @@ class Curves:
         return {key: getattr(self, key) for key in _SUMS} | {"names": names}
 
     def load(self, state: dict[str, np.ndarray]) -> None:
-        vars(self).update({key: state[key] for key in _SUMS}, names=state["names"][0].tolist())
+        vars(self).update({key: state[key] for key in _SUMS}, names=state["names"][0].tolist(), _logs=None)
 
 
 def point_steps(steps: int) -> np.ndarray:
@@ -103,26 +122,32 @@ def add_step(totals: Any, reward: float, discount: float) -> None:
 
 
 @Kernel
-def _tally_losses(values: Any, before: int, steps: Any, losses: Any, diverged: Any) -> None:
+def _tally(of_episodes: Any, of_losses: Any, before: Any, steps: Any) -> None:
+    _tally_episodes(before[0], steps, *of_episodes)
+    _tally_losses(before[0], steps, *of_losses)
+
+
+@helper
+def _tally_losses(before: int, steps: Any, values: Any, order: Any, losses: Any, diverged: Any) -> None:
     point = 0
     while steps[point] <= before and point < len(steps) - 1:
         point += 1
     for s in range(len(values)):
         losses[s, point, -1] += 1
-        for k in range(values.shape[1]):
-            if np.isfinite(values[s, k]):
-                losses[s, point, k] += values[s, k]
+        for k, column in enumerate(order):
+            if np.isfinite(values[s, 0, column]):
+                losses[s, point, k] += values[s, 0, column]
             elif diverged[s] < 0:
                 diverged[s] = before
 
 
-@Kernel
-def _tally(
+@helper
+def _tally_episodes(
+    before: int,
+    steps: Any,
     reward: Any,
     done: Any,
     discount: float,
-    before: int,
-    steps: Any,
     ongoing: Any,
     episodes: Any,
     overshoot: Any,

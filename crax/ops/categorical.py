@@ -64,7 +64,8 @@ class _Categorical(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits: Tensor, edges: tuple[int, ...], index: Tensor) -> tuple[Tensor, Tensor]:
         log_prob, entropy = torch.zeros(index.shape[:-1]), torch.zeros(index.shape[:-1])
-        ctx.kept = np.array(edges), index, torch.empty(index.shape), torch.empty(index.shape)
+        shape = len(index), index.shape[-1], log_prob[0].numel()
+        ctx.kept = np.array(edges), index, torch.empty(shape), torch.empty(shape)
         ctx.save_for_backward(logits)
         _forward(logits, *ctx.kept, log_prob, entropy)
         return log_prob, entropy
@@ -89,7 +90,7 @@ def _peak(logits: Any, i: int) -> float:
 @Kernel
 def _sample(logits: Any, stream: Any, out: Any) -> None:
     _, count, classes = logits.shape
-    weights = np.empty((count, classes), np.float32)
+    weights = matrix.scratch(count, classes)
     for s in range(len(logits)):
         x = rows(logits, s)
         for i in range(count):
@@ -130,7 +131,7 @@ def _forward(
             own = x[edges[n] : edges[n + 1]]
             _add_classes(own, sums)
             for i in range(count):
-                log_sums[s, i, n], entropies[s, i, n] = sums[0, i] + sums[1, i], sums[2, i]
+                log_sums[s, n, i], entropies[s, n, i] = sums[0, i] + sums[1, i], sums[2, i]
                 flat(log_prob, s)[i] += own[inside(index[s, i, n], len(own)), i] - sums[0, i] - sums[1, i]
                 flat(entropy, s)[i] += sums[2, i]
 
@@ -164,13 +165,19 @@ def _backward(
     d_entropy: Any,
     out: Any,
 ) -> None:
+    _, count, classes = logits.shape
+    x = matrix.staggered(classes, count)
     for s in range(len(logits)):
+        matrix.transpose(x, rows(logits, s))
+        pulls = flat(d_log_prob, s)[None], flat(d_entropy, s)[None]
         for n in range(len(edges) - 1):
-            x, d_x = rows(logits, s)[:, edges[n] : edges[n + 1]], rows(out, s)[:, edges[n] : edges[n + 1]]
-            for i in range(len(x)):
-                for j in range(0, x.shape[1], WIDTH):
-                    log_p = load(x, i, j) - log_sums[s, i, n]
-                    pull = flat(d_log_prob, s)[i] + flat(d_entropy, s)[i] * (log_p + entropies[s, i, n])
-                    store(d_x, i, j, 0 - exp(log_p) * pull)
-            for i in range(len(x)):
-                d_x[i, inside(index[s, i, n], x.shape[1])] += flat(d_log_prob, s)[i]
+            own = x[edges[n] : edges[n + 1]]
+            for j in range(0, count, WIDTH):
+                log_sum, entropy = load(rows(log_sums, s), n, j), load(rows(entropies, s), n, j)
+                for k in range(len(own)):
+                    log_p = load(own, k, j) - log_sum
+                    pull = load(pulls[0], 0, j) + load(pulls[1], 0, j) * (log_p + entropy)
+                    store(own, k, j, 0 - exp(log_p) * pull)
+            for i in range(count):
+                own[inside(index[s, i, n], len(own)), i] += flat(d_log_prob, s)[i]
+        matrix.transpose(rows(out, s), x)

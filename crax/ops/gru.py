@@ -155,8 +155,7 @@ def blocks(a: Any, width: int) -> Any:
 def _forward(weights: Any, initial: Any, tokens: Any, first: Any, states: Any, gates: Any) -> None:
     w_x, b_x, w_h, b_h = weights
     _, lanes, width = initial.shape
-    before = np.empty((lanes, width), np.float32)
-    from_x, edge = np.empty((lanes, 3 * width), np.float32), 2 * width
+    before, from_x, edge = matrix.scratch(lanes, width), matrix.scratch(lanes, 3 * width), 2 * width
     for s in range(len(initial)):
         h = rows(initial, s)
         for top in range(0, states.shape[1], lanes):

@@ -22,7 +22,7 @@ def forward(
 ) -> None:
     w_x, b_x, w_out, coefficients = weights
     lanes, width = initial.shape[1], features.shape[2]
-    before = np.empty((lanes, 2 * width), np.float32)
+    before = matrix.scratch(lanes, 2 * width)
     for s in range(len(initial)):
         state = rows(initial, s)
         for top in range(0, states.shape[1], lanes):

@@ -12,15 +12,15 @@ from crax.ops.kernel import all_inside, helper, inline, inside, pasted
 from crax.ops.simd import (
     DEPTH,
     LONG,
+    STACK,
     TILE,
     WIDTH,
     load,
     load_long,
     load_whole,
     load_whole_long,
-    nonzero_bits,
+    on_stack,
     prefetch,
-    spare_vectors,
     store,
     total,
     transpose_tile,
@@ -53,7 +53,7 @@ def product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
 
 @helper
 def _product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
-    last, own, packed = len(c) - 1, len(start) > 1, spare_vectors()
+    last, own, packed = len(c) - 1, len(start) > 1, on_stack(DEPTH, WIDTH)
     for j in range(0, c.shape[1], WIDTH):
         panel = b[::1, j::1]
         # Side by side, its vectors are whole and aligned, and do not evict each other from the cache.
@@ -89,20 +89,45 @@ def _rows_of_product(c: Matrix, a: Matrix, b: Matrix, start: Matrix, top: int) -
 
 
 @helper
-def sparse_product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
-    """`product` that skips the zeros of a, whose rows must be contiguous."""
+def sparse_product(c: Matrix, a: Matrix, bits: Matrix, b: Matrix, start: Matrix) -> None:
+    """`product` that skips the zeros of a. Bit n of bits[k, i] is set where a[i, LONG · k + n] is not 0."""
     for k in range(0, len(b), LONG):
         for j in range(0, c.shape[1], LONG):
-            ahead = nonzero_bits(load_long(a, 0, k))
             for i in range(len(c)):
-                # A row early, so that a wrong guess at the loop's end is found out soon.
-                bits, ahead = ahead, nonzero_bits(load_long(a, min(i + 1, len(c) - 1), k))
+                left, row = bits[k // LONG, i], a[np.uint64(i)]
                 running = load_long(c, i, j) if k else load_long(start, i * (len(start) > 1), j)
-                while bits:
-                    n = k + trailing_zeros(bits)
-                    running += a[np.uint64(i), np.uint64(n)] * load_long(b, n, j)
-                    bits &= bits - 1
+                while left:
+                    n = k + trailing_zeros(left)
+                    running += row[np.uint64(n)] * load_long(b, n, j)
+                    left &= left - 1
                 store(c, i, j, running)
+
+
+@pasted
+def blank_bits(height: int, width: int) -> Matrix:
+    """For a left factor of `sparse_product`, in whole squares."""
+    return np.zeros((-(-width // LONG), -(-height // LONG) * LONG), np.int64)
+
+
+@helper
+def transpose_bits(to: Matrix, bits: Matrix) -> None:
+    """Gives `to` the bits of a.T, from those of a."""
+    for k in range(len(to)):
+        for j in range(len(bits)):
+            square = to[k, j * LONG : (j + 1) * LONG]
+            for i in range(LONG):
+                square[i] = bits[j, k * LONG + i]
+            # Each round swaps one bit of the row's number with the same bit of the column's.
+            half, low = LONG // 2, (1 << LONG // 2) - 1
+            while half:
+                for pair in range(LONG // 2):
+                    upper = np.uint64(pair + (pair & -half))
+                    lower = upper + np.uint64(half)
+                    differs = (square[upper] >> half ^ square[lower]) & low
+                    square[upper] ^= differs << half
+                    square[lower] ^= differs
+                half //= 2
+                low ^= low << half
 
 
 @inline
@@ -196,15 +221,21 @@ def add_column_sums(c: Matrix, b: Matrix) -> None:
 
 
 @pasted
+def scratch(height: int, width: int) -> Matrix:
+    """Room until the kernel returns. Allocating would take a tenth of the time of one seed's step."""
+    return on_stack(height, width) if height * width <= STACK else np.empty((height, width), np.float32)
+
+
+@pasted
 def padded(height: int, width: int) -> Matrix:
     """Zeros in rows of whole vectors, which a product reads more quickly as its right factor."""
-    return np.zeros((height, _stride(width)), np.float32)
+    return zeroed(scratch(height, _stride(width)))
 
 
 @pasted
 def staggered(height: int, width: int) -> Matrix:
     """Room for a factor, with its rows as far apart as those of `padded`."""
-    return np.empty((height, _stride(width)), np.float32)[:, :width]
+    return scratch(height, _stride(width))[:, :width]
 
 
 @inline

@@ -103,7 +103,7 @@ class _MLP(torch.autograd.Function):
 def _forward(weights: Any, dense: Any, sparse: Any, chosen: Any, kept: Any, out: Any) -> None:
     w1, b1, w2, b2 = weights
     _, outputs, width = w2.shape
-    scratch = np.empty((out.shape[1], width), np.float32)
+    scratch = matrix.scratch(out.shape[1], width)
     w2_t = matrix.padded(width * (chosen is None and outputs >= _NARROW), outputs)
     for s in range(len(out)):
         hidden, start, top = scratch if kept is None else rows(kept, s), rows(b1, s), 0
@@ -113,7 +113,7 @@ def _forward(weights: Any, dense: Any, sparse: Any, chosen: Any, kept: Any, out:
                 start, top = hidden, top + x.shape[2]
         if sparse is not None:
             matrix.lookup(hidden, rows(sparse[0], s), rows(sparse[1], s), rows(w1, s)[top:], start)
-        _let_through(hidden, hidden)
+        _rectify(hidden)
         if chosen is not None:
             matrix.add_looked_up_dots(matrix.zeroed(rows(out, s)), hidden, rows(chosen, s), rows(w2, s))
             for n, output in enumerate(flat(chosen, s)):
@@ -132,7 +132,7 @@ def _backward(
     w1, _, w2, _ = weights
     _, size, width = w1.shape
     d_hidden, zero = matrix.staggered(kept.shape[1], width), np.zeros((1, max(size, width)), np.float32)
-    d_hidden_t = matrix.staggered(width, kept.shape[1])
+    bits, bits_t = matrix.blank_bits(kept.shape[1], width), matrix.blank_bits(width, kept.shape[1])
     for s in range(len(kept)):
         hidden, d_out, d_w1, top = rows(kept, s), rows(d_outs, s), rows(d_weights[0], s), 0
         d_w2, d_b2 = rows(d_weights[2], s), matrix.zeroed(rows(d_weights[3], s))
@@ -145,26 +145,24 @@ def _backward(
             for n, output in enumerate(flat(chosen, s)):
                 d_b2[0, output] += flat(d_outs, s)[n]
             matrix.lookup(d_hidden, rows(chosen, s), d_out, rows(w2, s), zero)
-        _let_through(d_hidden, hidden)
-        matrix.add_column_sums(matrix.zeroed(rows(d_weights[1], s)), d_hidden)
+        active = _let_back(d_hidden, hidden, rows(d_weights[1], s), bits)  # a trained ReLU is mostly off
         if inputs is not None:
             dense, d_dense, wanted = inputs
-            active = _active_share(d_hidden)  # a trained ReLU is mostly off
             if matrix.skipping_pays(active, LONG):  # or it pays for no width
-                matrix.transpose(d_hidden_t, d_hidden)
+                matrix.transpose_bits(bits_t, bits)
             for n in range(len(dense)):
                 x = rows(dense[n], s)
                 own, skips = slice(top, top + x.shape[1]), matrix.skipping_pays(active, x.shape[1])
                 turned = matrix.padded(width, x.shape[1])  # the weights' gradient, and then the weights
                 if skips:
-                    matrix.sparse_product(turned[:, : x.shape[1]], d_hidden_t, x, zero)
+                    matrix.sparse_product(turned[:, : x.shape[1]], d_hidden.T, bits_t, x, zero)
                     matrix.transpose(d_w1[own], turned[:, : x.shape[1]])
                 else:
                     matrix.product(d_w1[own], x.T, d_hidden, zero)
                 if wanted[n]:
                     matrix.transpose(turned, rows(w1, s)[own])
                     if skips:
-                        matrix.sparse_product(rows(d_dense[n], s), d_hidden, turned, zero)
+                        matrix.sparse_product(rows(d_dense[n], s), d_hidden, bits, turned, zero)
                     else:
                         matrix.product(rows(d_dense[n], s), d_hidden, turned, zero)
                 top += x.shape[1]
@@ -173,17 +171,22 @@ def _backward(
 
 
 @helper
-def _let_through(values: Any, hidden: Any) -> None:
-    """Where a unit is on."""
-    for j in range(0, values.shape[1], LONG):
-        for i in range(len(values)):
-            store(values, i, j, gate(load_long(values, i, j), load_long(hidden, i, j)))
+def _rectify(hidden: Any) -> None:
+    for j in range(0, hidden.shape[1], LONG):
+        for i in range(len(hidden)):
+            store(hidden, i, j, gate(load_long(hidden, i, j), load_long(hidden, i, j)))
 
 
 @helper
-def _active_share(values: Any) -> float:
+def _let_back(d_hidden: Any, hidden: Any, d_bias: Any, bits: Any) -> float:
+    """Keeps the gradient where a unit is on, and sums it. Returns the share that `bits` marks as not 0."""
     count = 0
-    for j in range(0, values.shape[1], LONG):
-        for i in range(len(values)):
-            count += count_bits(nonzero_bits(load_long(values, i, j)))
-    return count / values.size
+    for j in range(0, d_hidden.shape[1], LONG):
+        running = gate(0, load_long(hidden, 0, j))
+        for i in range(len(d_hidden)):
+            d = gate(load_long(d_hidden, i, j), load_long(hidden, i, j))
+            store(d_hidden, i, j, d)
+            bits[j // LONG, i] = own = nonzero_bits(d)
+            running, count = running + d, count + count_bits(own)
+        store(d_bias, 0, j, running)
+    return count / d_hidden.size

@@ -21,7 +21,7 @@ from crax.ops.kernel import inline
 WIDTH = 32 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 16
 LONG = 64  # for loops that do little to each float, and would spend their time on counting
 DEPTH = 64  # rows of a product's right factor that stay in the first-level cache together
-TILE = 8
+TILE, STACK = 8, 2**13
 _LINE = 64  # bytes that the cache fetches together
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
@@ -253,7 +253,7 @@ _as_exponent = _unary(
 )
 
 
-_sqrt = _unary(lambda builder, a: _call(builder, f"llvm.sqrt.v{WIDTH}f32", _FLOATS, a))
+sqrt = _unary(lambda builder, a: _call(builder, f"llvm.sqrt.v{WIDTH}f32", _FLOATS, a))
 _with_sign = _lanewise(lambda builder, a, b: _call(builder, f"llvm.copysign.v{WIDTH}f32", _FLOATS, a, b))
 # floor(log2(a)), for a positive a.
 _exponent = _unary(
@@ -269,16 +269,16 @@ def count_bits(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def spare_vectors(_: Any) -> Any:
-    """A matrix [DEPTH, WIDTH] on the stack, as a helper cannot allocate one."""
+def on_stack(_: Any, height: Any, width: Any) -> Any:
+    """A matrix of at most STACK floats, which lasts until the function returns. A helper can have no other."""
     kind = types.Array(types.float32, 2, "C")
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        memory = cgutils.alloca_once(builder, _FLOAT, DEPTH * WIDTH)
+        memory = cgutils.alloca_once(builder, _FLOAT, STACK)
         memory.align = _LINE
-        return _matrix(context, builder, kind, memory, *map(cgutils.intp_t, (DEPTH, WIDTH)))
+        return _matrix(context, builder, kind, memory, *arguments)
 
-    return kind(), emit
+    return kind(types.intp, types.intp), emit
 
 
 def _matrix(context: Any, builder: Any, kind: types.Array, data: Any, height: Any, width: Any) -> Any:
@@ -344,7 +344,7 @@ def log(x: Any) -> Any:
 @inline
 def asinh(x: Any) -> Any:
     size = minimum(_with_sign(x, 1), 1e19)  # whose square is finite
-    return _with_sign(log(size + _sqrt(size * size + 1)), x)
+    return _with_sign(log(size + sqrt(size * size + 1)), x)
 
 
 @inline

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from crax.networks import ActorOutput, CriticOutput, Lookup
 from crax.ops.descent import Rule, correct_bias, descend, norm
+from crax.ops.elementary import exp, log
 from crax.population import PerSeed
 from crax.population.tensors import register
 from crax.schedules import Linear, Schedule
@@ -72,7 +73,7 @@ class Adam(nn.Module):
         rules = self.correct_bias(self.rules[places].clone(), self.counts[0, places])
         weights = [self.weights[n] for n in used]
         given = tuple(gradients[weight].contiguous() for weight in weights)  # type: ignore[union-attr]
-        cooled = (self.heat_exponent * heat.log()).exp().clamp(min=LEAST_RATE)
+        cooled = exp(self.heat_exponent * log(heat)).clamp(min=LEAST_RATE)
         length, lr = norm(given), self.lr * self.schedule(progress) * cooled
         self.move(used, weights, given, (self.max_grad_norm / length).clamp(max=1), lr, rules)
         return length

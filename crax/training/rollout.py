@@ -176,6 +176,7 @@ class Rollout(nn.Module):
             Callback(self._count_and_evaluate)(unseen, critic, values)
         return values
 
+    @torch.no_grad()
     def _count_and_evaluate(self, unseen: Tensor, critic: Head, out: Tensor) -> None:
         self._evaluate(unseen, int(unseen.sum(1).max()), critic, out)
 

@@ -64,9 +64,8 @@ class Trainer(nn.Module):
         self._update_quickly.sealed = True
 
     def update(self) -> tuple[Window, Logs]:
-        """Acts for a window and learns from it. Returns the window, and the losses to log."""
-        window, logs = self._update_quickly()
-        return window, Logs(logs.names, logs.table.clone())
+        """Acts for a window and learns from it. The next update may write over the window and the logs."""
+        return self._update_quickly()
 
     def _update(self) -> tuple[Window, Logs]:
         progress = self.updates[0].double() / self.total_updates

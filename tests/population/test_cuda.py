@@ -7,7 +7,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA d
 
 
 def train(built, updates):
-    logs = torch.stack([built.update()[1].table for _ in range(updates)])
+    logs = torch.stack([built.update()[1].table.clone() for _ in range(updates)])
     return logs, built.state_dict()
 
 

@@ -3,6 +3,7 @@
 import gc
 import sys
 import tracemalloc
+from copy import deepcopy
 
 import pytest
 import torch
@@ -12,7 +13,7 @@ ROCKS = ["env=rock_sample", "env.size=3", "env.rocks=2", "env.horizon=10"]
 
 
 def train(built, updates):
-    logs = [built.update()[1] for _ in range(updates)]
+    logs = [deepcopy(built.update()[1]) for _ in range(updates)]
     return built.state_dict() | {name: torch.stack([log[name] for log in logs], dim=1) for name in logs[0]}
 
 

@@ -39,9 +39,8 @@ class CallReplay[Result]:
             return self.function()
         if self.calls and (self.sealed or self.python.is_current()):
             self._patience = 1
-            with torch.no_grad():
-                for call in self.calls:
-                    call()
+            for call in self.calls:
+                call()
             return self._result
         self.calls, self._wait = [], self._wait - 1
         # A profiler would lose its place to the watching, and would see nothing of a replay.
@@ -79,5 +78,5 @@ class CallReplay[Result]:
             warnings.warn(
                 f"training without a CUDA graph, which could not be captured: {error}", stacklevel=1
             )
-            return self._launches
+            return [*map(torch.no_grad(), self._launches)]
         return [graph.replay]

@@ -12,6 +12,7 @@ from numba.extending import intrinsic
 from torch import Tensor
 
 from crax.ops.kernel import Kernel, helper, inline, inside, pasted
+from crax.ops.simd import on_stack
 
 KINDS = (torch.float32, torch.float64, torch.int64, torch.bool)
 AXES, _BLOCK = 4, 512
@@ -239,7 +240,7 @@ def _step(kind: Any, table: Any, scratch: int) -> None:
 
 @Kernel
 def _run(tables: Any) -> None:
-    scratch = np.empty(4 * _BLOCK)
+    scratch = on_stack(4, 2 * _BLOCK)  # blocks of float64
     for table in tables:
         if table[0, 1] == 0:
             _step(np.float32, table, scratch.ctypes.data)
@@ -247,4 +248,3 @@ def _run(tables: Any) -> None:
             _step(np.float64, table, scratch.ctypes.data)
         else:
             _step(np.int64, table, scratch.ctypes.data)
-    scratch[0] = 0  # keeps it alive until here
