@@ -18,7 +18,6 @@ from crax.ops.simd import (
     load,
     load_long,
     load_whole,
-    load_whole_long,
     on_stack,
     prefetch,
     store,
@@ -37,15 +36,12 @@ _SPARSE_COST = 1.4 * WIDTH / 16  # of an entry in `sparse_product`, over its cos
 def product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
     """c = start + a @ b. `start` is c itself, or one row for all, which spares a pass over cold memory."""
     # Stepped slices all have one type, so the loop is compiled once.
-    first, height = start[::1, ::1], len(c)
-    if c.shape[1] % LONG == 0:
-        if len(b) < _SHALLOW:
-            height = 0
-        elif height % 4 < 3:  # one or two rows that are left over would waste most of a block of four
-            height -= height % 4
+    first = start[::1, ::1]
+    height = 0 if len(b) < _SHALLOW and c.shape[1] % LONG == 0 else len(c) - len(c) % 4
     for k in range(0, len(b), DEPTH):
         factors = a[::1, k : k + DEPTH : 1], b[k : k + DEPTH : 1, ::1]
-        _product(c[:height:1, ::1], *factors, first)
+        if height:
+            _product(c[:height:1, ::1], *factors, first)
         if height < len(c):
             _rows_of_product(c[::1, ::1], *factors, first, height)
         first = c[::1, ::1]
@@ -53,7 +49,8 @@ def product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
 
 @helper
 def _product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
-    last, own, packed = len(c) - 1, len(start) > 1, on_stack(DEPTH, WIDTH)
+    """In blocks of four rows."""
+    own, packed = len(start) > 1, on_stack(DEPTH, WIDTH)
     for j in range(0, c.shape[1], WIDTH):
         panel = b[::1, j::1]
         # Side by side, its vectors are whole and aligned, and do not evict each other from the cache.
@@ -63,8 +60,7 @@ def _product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
                 store(packed, k, 0, load(b, k, j))
             panel = packed[::1, ::1]
         for i0 in range(0, len(c), 4):
-            # Past the end, the last row is computed again and stored again.
-            i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
+            i1, i2, i3 = i0 + 1, i0 + 2, i0 + 3
             a0, a1, a2, a3 = a[np.uint64(i0)], a[np.uint64(i1)], a[np.uint64(i2)], a[np.uint64(i3)]
             c0, c1 = load(start, i0 * own, j), load(start, i1 * own, j)
             c2, c3 = load(start, i2 * own, j), load(start, i3 * own, j)
@@ -84,7 +80,7 @@ def _rows_of_product(c: Matrix, a: Matrix, b: Matrix, start: Matrix, top: int) -
         for i in range(top, len(c)):
             running = load_long(start, i * (len(start) > 1), j)
             for k in range(len(b)):
-                running += a[np.uint64(i), k] * load_whole_long(b, k, j)
+                running += a[np.uint64(i), k] * load_long(b, k, j)
             store(c, i, j, running)
 
 

@@ -106,7 +106,7 @@ def _loader(size: int, is_whole: bool = False, has_fill: bool = False) -> Any:
 
 load, load_long, load_or = _loader(WIDTH), _loader(LONG), _loader(WIDTH, has_fill=True)
 # For loops that have made sure that the row is long enough.
-load_whole, load_whole_long = _loader(WIDTH, is_whole=True), _loader(LONG, is_whole=True)
+load_whole = _loader(WIDTH, is_whole=True)
 
 
 @intrinsic
