@@ -155,7 +155,7 @@ def blocks(a: Any, width: int) -> Any:
 def _forward(weights: Any, initial: Any, tokens: Any, first: Any, states: Any, gates: Any) -> None:
     w_x, b_x, w_h, b_h = weights
     _, lanes, width = initial.shape
-    before, from_x, edge = matrix.scratch(lanes, width), matrix.scratch(lanes, 3 * width), 2 * width
+    before, from_x = matrix.scratch(lanes, width), matrix.scratch(lanes, 3 * width)
     for s in range(len(initial)):
         h = rows(initial, s)
         for top in range(0, states.shape[1], lanes):
@@ -163,8 +163,7 @@ def _forward(weights: Any, initial: Any, tokens: Any, first: Any, states: Any, g
             index, value = rows(tokens[0], s)[top:], rows(tokens[1], s)[top:]
             matrix.lookup(from_x, index, value, rows(w_x, s), rows(b_x, s))
             h, own = rows(states, s)[top : top + lanes], rows(gates, s)[top : top + lanes]
-            matrix.product(own[:, :edge], before, rows(w_h, s)[:, :edge], rows(b_h, s)[:, :edge])
-            matrix.product(own[:, 3 * width :], before, rows(w_h, s)[:, edge:], rows(b_h, s)[:, edge:])
+            matrix.product(own[:, : 3 * width], before, rows(w_h, s), rows(b_h, s))
             _gate(from_x, before, h, own, (rows(states, s + 1)[top:], rows(gates, s + 1)[top:]))
 
 
@@ -182,7 +181,9 @@ def _gate(from_x: Any, before: Any, h: Any, gates: Any, ahead: Any) -> None:
         for j in range(0, width, WIDTH):
             prefetch(ahead[1], i, 2 * width + j)
             prefetch(ahead[1], i, 3 * width + j)
-            store(ns, i, j, tanh(load(from_x, i, 2 * width + j) + load(rs, i, j) * load(h_ns, i, j)))
+            h_n = load(ns, i, j)
+            store(h_ns, i, j, h_n)
+            store(ns, i, j, tanh(load(from_x, i, 2 * width + j) + load(rs, i, j) * h_n))
     for i in range(len(h)):
         for j in range(0, width, WIDTH):
             n = load(ns, i, j)
