@@ -4,8 +4,9 @@ A checkpoint holds one seed, so stored seeds can be regrouped freely.
 """
 
 import math
+import time
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from crax.storage.store import FAILED, FINISHED, UNFINISHED, Arrays, agent_array
 from crax.training.evaluation import SIMULATOR, TABLES, WINDOW, Evaluations, examples
 from crax.training.rollout import Rollout
 from crax.training.trainer import Trainer
+from crax.training.turns import Turns, smaller_trainer
 
 # Marks a state [seeds, n] whose rows differ in length and end in −1s. A checkpoint holds no such padding.
 _RAGGED = ".ragged_"
@@ -92,25 +94,37 @@ class Cohort:
         with fast_paths(self.job.config["fast_paths"]):
             if not before:
                 self._measure(-1)
-            self._train(stop, goes_on)
+            self._train(-(-stop // self.trainer.batch), goes_on)
             self._measure(before)
             if due := passed(self.evaluations.at, before, self.steps):
                 _seed_torch(*self.seeds, -3)
                 with unchanged(self.trainer.topology):
                     self.evaluations.add(due)
 
-    def _train(self, stop: int, goes_on: Callable[[], bool]) -> None:
-        """An update leaves the caches cold, so each line here costs microseconds."""
-        batch, infos, is_built_in = self.trainer.batch, self.trainer.rollout.env.infos, self.job.is_built_in
-        while self.updates * batch < stop:
-            if not is_built_in:
-                _seed_torch(*self.seeds, self.updates * batch)
-            self.curves.add(*self.trainer.update(), self.updates * batch)
-            self.updates += 1
-            if infos:
-                self.infos.add(infos, self.steps)
-            if not goes_on():
-                return
+    def _train(self, last: int, goes_on: Callable[[], bool]) -> None:
+        """Until there have been at most `last` updates. The first turn settles how many."""
+        turns, start, infos = self._turns, self.updates, self.trainer.rollout.env.infos
+        trainer, end = turns.trainer, time.monotonic() + turns.seconds
+        runs_others_code = not self.job.is_built_in or infos is not None
+        for first in turns:
+            # An update leaves the caches cold, so each line of this loop costs microseconds.
+            for update in range(start, self.updates if first else last):
+                if runs_others_code:
+                    _seed_torch(*self.seeds, update * trainer.batch)
+                self.curves.add(*trainer.update(), update * trainer.batch, first)
+                if not first:
+                    self.updates += 1
+                    if infos:
+                        self.infos.add(infos, self.steps)
+                    if time.monotonic() >= end or not goes_on():
+                        break
+
+    @cached_property
+    def _turns(self) -> Turns:
+        """Others' code may keep state where no checkpoint sees it, so its seeds stay together."""
+        if not self.job.is_built_in:
+            return Turns(self.trainer)
+        return Turns(self.trainer, smaller_trainer(self.trainer, lambda n: self._build(self.seeds[:n])))
 
     def save_records(self) -> None:
         """Writes the curves so far. A run that has ended keeps its agent, and drops its checkpoint."""

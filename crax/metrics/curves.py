@@ -28,13 +28,13 @@ class Curves:
         self.names: list[str] = []  # of the losses, known after the first update
         self.losses = np.zeros((seeds, POINTS, 1))
         self.diverged = np.full(seeds, -1)  # the step from which a loss was not finite
-        self._before = np.zeros(1, np.int64)
+        self._place = np.zeros(2, np.int64)
         self._logs: Logs | None = None
         self._tally_again: Callable[[], None] | None = None
 
-    def add(self, window: Window, logs: Logs, before: int) -> None:
-        """Counts a window that began after `before` steps."""
-        self._before[0] = before
+    def add(self, window: Window, logs: Logs, before: int, first: int = 0) -> None:
+        """Counts a window that began after `before` steps, of the seeds from the `first` on."""
+        self._place[0], self._place[1] = before, first
         # A replayed update returns the same tensors every time.
         is_repeat, self._logs = logs is self._logs, logs
         if is_repeat and self._tally_again:
@@ -53,7 +53,7 @@ class Curves:
                 self.overshoot,
             ),
             (logs.table.cpu(), order, self.losses, self.diverged),
-            self._before,
+            self._place,
             self.steps,
         )
         self._tally_again = _tally.bind(*arguments) if is_repeat and logs.table.is_cpu else _tally(*arguments)
@@ -122,9 +122,14 @@ def add_step(totals: Any, reward: float, discount: float) -> None:
 
 
 @Kernel
-def _tally(of_episodes: Any, of_losses: Any, before: Any, steps: Any) -> None:
-    _tally_episodes(before[0], steps, *of_episodes)
-    _tally_losses(before[0], steps, *of_losses)
+def _tally(of_episodes: Any, of_losses: Any, place: Any, steps: Any) -> None:
+    before, first = place
+    reward, done, discount, ongoing, episodes, overshoot = of_episodes
+    values, order, losses, diverged = of_losses
+    _tally_episodes(
+        before, steps, reward, done, discount, ongoing[first:], episodes[first:], overshoot[first:]
+    )
+    _tally_losses(before, steps, values, order, losses[first:], diverged[first:])
 
 
 @helper

@@ -270,7 +270,7 @@ def count_bits(_: Any, bits: Any) -> Any:
 
 @intrinsic
 def on_stack(_: Any, height: Any, width: Any) -> Any:
-    """A matrix of at most STACK floats, which lasts until the function returns. A helper can have no other."""
+    """A matrix of at most STACK floats, until the function returns. A helper can allocate no other."""
     kind = types.Array(types.float32, 2, "C")
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -95,7 +95,7 @@ class Rollout(nn.Module):
         self._act_quickly = CallReplay(lambda: self._prepare_and_act(actor), population.device, PLAIN_WINDOWS)
         self._own_code = Checked(self._loop_code)
         self._times = torch.arange(length, device=first.device)[:, None]
-        self._rows = torch.arange(after.reward.numel(), device=first.device).view_as(after.reward)
+        self._rows = torch.arange(after.reward.numel(), device=first.device)
 
         before, stepped = (
             [own[: encoder.carried] for encoder, own in zip(encoders, memories, strict=True)]
@@ -187,7 +187,7 @@ class Rollout(nn.Module):
         places = unseen.cumsum(1) * unseen  # from 1, and the other steps go to a spare place
         times = places.new_full((n_seeds, 1 + most, lanes), length - 1)
         times = times.scatter_(1, places, self._times.expand_as(places))[:, 1:]
-        rows = self._rows.gather(1, times).flatten()
+        rows = self._rows.view_as(unseen).gather(1, times).flatten()
         memories, outcome, *more = map_tensors(
             lambda x: x.flatten(0, 2).index_select(0, rows).view(n_seeds, most * lanes, *x.shape[3:]),
             (self.stepped, self.window.outcome, self.window.next_clock, self.window.next_state),

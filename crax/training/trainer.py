@@ -59,6 +59,11 @@ class Trainer(nn.Module):
         vouched = all(vars(type(part)).get("ignores_progress") for part in (self.learner, *self.optimizers))
         return vouched and not any(part.spans_run for part in self.modules() if isinstance(part, Schedule))
 
+    @property
+    def calls(self) -> int:
+        """That Python makes to replay an update, or 0 while none is recorded."""
+        return len(self._update_quickly.calls)
+
     def seal(self) -> None:
         """Promises that no code, setting or weight of this trainer will be replaced."""
         self._update_quickly.sealed = True

@@ -7,7 +7,7 @@ import pytest
 import scipy.stats
 import torch
 
-from crax.ops import checked
+from crax.ops import checked, elementary
 from crax.ops.categorical import log_prob_and_entropy, sample
 from crax.ops.gaussian import draw_and_kl
 from crax.ops.gru import GRUWeights, gru_step, gru_unroll
@@ -265,3 +265,25 @@ def test_add_product(size):
 def test_products_with_rows_left_over(height):
     out, a, b = torch.randn(1, height, 256), torch.randn(1, height, 70), torch.randn(1, 70, 256)
     torch.testing.assert_close(add_product(out.clone(), a, b), out + a @ b, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("name", ["sqrt", "exp", "log"])
+def test_elementary_functions_equal_torchs(name, dtype):
+    x = torch.tensor([0, 1e-30, 0.3, 1, 70, -2, 1e30, torch.inf, -torch.inf, torch.nan], dtype=dtype)
+    for own in (x, x[::3], x[2], x[:0], x.view(2, 5)):
+        torch.testing.assert_close(getattr(elementary, name)(own), getattr(own, name)(), equal_nan=True)
+    assert getattr(elementary, name)(x.requires_grad_()).requires_grad
+
+
+def test_bucketize_equals_torchs(size):
+    edges, x = torch.randn(size(33)).sort().values, torch.randn(size(3), size(), 4)
+    x[..., 0], x[0, 0, 1] = edges[len(edges) // 2], torch.nan
+    assert elementary.bucketize(x, edges).equal(torch.bucketize(x, edges))
+
+
+def test_normal_draws_are_the_quantiles_of_uniform_ones(backend):
+    drawn, u = (draw(Population([0, 1], 1).stream("test"), 333, 1001) for draw in (normal, uniform))
+    assert drawn.abs().max() > 4.3
+    level = (2 * u.float() - 1).double().clamp(2**-24 - 1, 1 - 2**-24)
+    np.testing.assert_allclose(drawn, scipy.stats.norm.ppf((level + 1) / 2), rtol=2e-6, atol=1e-7)
