@@ -215,7 +215,7 @@ def test_more_steps_go_on_from_the_shorter_run_to_the_bit(monkeypatch):
     train(job(*common, "steps=485", "seed=1", "output_dir=study"))
     starts, update = [], Cohort.update
     monkeypatch.setattr(
-        Cohort, "update", lambda self: (starts.append((self.seeds, self.steps)), update(self))
+        Cohort, "update", lambda self, *rest: (starts.append((self.seeds, self.steps)), update(self, *rest))
     )
     train(longer := job(*common, "steps=1050", "output_dir=study"))
     assert min(steps for seeds, steps in starts if 1 in seeds) == 504

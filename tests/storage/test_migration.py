@@ -63,7 +63,9 @@ def test_checkpoints_go_on_only_when_their_release_is_named(folder, monkeypatch)
     study = job(*overrides, f"accept_code={release}")
     finished, half = study.run(0).path.read_bytes(), study.run(1).read()
     starts, update = [], Cohort.update
-    monkeypatch.setattr(Cohort, "update", lambda self: (starts.append(self.steps), update(self)))
+    monkeypatch.setattr(
+        Cohort, "update", lambda self, *rest: (starts.append(self.steps), update(self, *rest))
+    )
     assert not train(study)
     assert starts == list(range(200, 400, 40))
     assert study.run(0).path.read_bytes() == finished and study.run(1).status() == "finished"
