@@ -12,6 +12,7 @@ from crax.distributions.base import Distribution, Spread
 from crax.envs.base import Spec
 from crax.ops.random import uniform
 from crax.ops.sparse import Sparse
+from crax.ops.truncated_normal import bounds, quantile, signed_mass
 from crax.population import Population, per_seed_mean
 
 LEAST_LOG_STD, MOST_LOG_STD = -4.0, 1.0
@@ -37,17 +38,15 @@ class TruncatedNormal(Distribution):
 
     def sample(self, outputs: Tensor, stream: Tensor, out: Tensor) -> None:
         mean, log_std = self.parameters(outputs)
-        low, high = map(_erf, _bounds(mean, log_std))
-        level = (low + uniform(stream, *mean.shape[1:]).float() * (high - low)).clamp(2**-24 - 1, 1 - 2**-24)
-        out.copy_((mean + log_std.exp() * math.sqrt(2) * level.erfinv()).clamp(-1, 1))
+        out.copy_(quantile(mean, log_std, uniform(stream, *mean.shape[1:]).float()))
 
     def mode(self, outputs: Tensor, out: Tensor) -> None:
         out.copy_(self.parameters(outputs)[0])
 
     def log_prob_and_entropy(self, outputs: Tensor, action: Sparse) -> tuple[Tensor, Tensor]:
         mean, log_std = self.parameters(outputs)
-        low, high = _bounds(mean, log_std)
-        mass = (_erf(high) - _erf(low)) / 2
+        low, high = bounds(mean, log_std)
+        mass = (signed_mass(high) - signed_mass(low)) / 2
         tails = (low * _density(low) - high * _density(high)) / (2 * mass)
         entropy = log_std + mass.log() + _LOG_ROOT + 0.5 + tails
         return _log_prob(action.value, mean, log_std).sum(-1), entropy.sum(-1)
@@ -61,19 +60,9 @@ class TruncatedNormal(Distribution):
         return Spread(barrier, share.clamp(min=0), None)
 
 
-def _bounds(mean: Tensor, log_std: Tensor) -> tuple[Tensor, Tensor]:
-    """−1 and 1, in standard deviations from the mean."""
-    return (-1 - mean) / log_std.exp(), (1 - mean) / log_std.exp()
-
-
 def _log_prob(x: Tensor, mean: Tensor, log_std: Tensor) -> Tensor:
-    low, high = map(_erf, _bounds(mean, log_std))
+    low, high = map(signed_mass, bounds(mean, log_std))
     return -((x - mean) / log_std.exp()).square() / 2 - (log_std + _LOG_ROOT + ((high - low) / 2).log())
-
-
-def _erf(z: Tensor) -> Tensor:
-    """2 Φ(z) − 1"""
-    return (z / math.sqrt(2)).erf()
 
 
 def _density(z: Tensor) -> Tensor:

@@ -28,7 +28,12 @@ def log(x: Tensor) -> Tensor:
 
 def bucketize(x: Tensor, edges: Tensor) -> Tensor:
     """How many of a few rising `edges` lie below each of x [seeds, ...]."""
-    if not (_has_kernels() and x.ndim > 1 and all(fits(torch.float32, y.shape, y) for y in (x, edges))):
+    if not (
+        _has_kernels()
+        and x.ndim > 1
+        and fits(torch.float32, x.shape, x)
+        and fits(torch.float32, edges.shape[:1], edges)
+    ):
         return torch.bucketize(x, edges)
     out = torch.empty(x.shape, dtype=torch.long)
     _count_below(x.detach().contiguous(), edges, out)

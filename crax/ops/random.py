@@ -10,21 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from crax.ops.kernel import Definitions, Kernel, fits, helper, inline
-from crax.ops.simd import WIDTH, flat, gate, load, log, maximum, minimum, sqrt, store
+from crax.ops.kernel import Definitions, Kernel, fits, helper
+from crax.ops.simd import WIDTH, erfinv, flat, load, maximum, minimum, store
 
 _STEP, _MIX_1, _MIX_2 = (n - 2**64 for n in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 _has_kernels = Definitions(lambda: [(globals(), "uniform", "normal")])
-_EDGE = 1 - 2.0**-24  # the inverse of erf is infinite at ±1
-# Polynomials for it, from Giles, "Approximating the erfinv function" (2012), with the highest power first.
-_MIDDLE = (
-    *(2.81022636e-8, 3.43273939e-7, -3.5233877e-6, -4.39150654e-6, 2.1858087e-4),
-    *(-1.25372503e-3, -4.17768164e-3, 0.246640727, 1.50140941),
-)
-_TAILS = (
-    *(-2.00214257e-4, 1.00950558e-4, 1.34934322e-3, -3.67342844e-3, 5.73950773e-3),
-    *(-7.6224613e-3, 9.43887047e-3, 1.00167406, 2.83297682),
-)
+EDGE = 1 - 2.0**-24  # the inverse of erf is infinite at ±1
 
 
 def _mix(z: Any) -> Any:
@@ -54,7 +45,7 @@ def normal(stream: Tensor, *shape: int) -> Tensor:
         _fill(stream, out)
         _to_normal(out)
         return out.view(-1, *shape)
-    return uniform(stream, *shape).float().mul_(2).sub_(1).clamp_(-_EDGE, _EDGE).erfinv_().mul_(math.sqrt(2))
+    return uniform(stream, *shape).float().mul_(2).sub_(1).clamp_(-EDGE, EDGE).erfinv_().mul_(math.sqrt(2))
 
 
 _hash = helper(_mix)
@@ -80,15 +71,4 @@ def _to_normal(uniforms: Any) -> None:
     for s in range(len(uniforms)):
         u = flat(uniforms, s)[None]
         for j in range(0, u.shape[1], WIDTH):
-            x = minimum(maximum(2 * load(u, 0, j) - 1, -_EDGE), _EDGE)
-            w = 0 - log((1 - x) * (1 + x))
-            middle, tails = _polynomial(_MIDDLE, minimum(w, 5) - 2.5), _polynomial(_TAILS, sqrt(w) - 3)
-            store(u, 0, j, math.sqrt(2) * x * (middle + gate(tails - middle, w - 5)))
-
-
-@inline
-def _polynomial(coefficients: tuple[float, ...], x: Any) -> Any:
-    value = 0 * x
-    for coefficient in coefficients:
-        value = value * x + coefficient
-    return value
+            store(u, 0, j, math.sqrt(2) * erfinv(minimum(maximum(2 * load(u, 0, j) - 1, -EDGE), EDGE)))

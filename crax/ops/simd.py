@@ -253,7 +253,7 @@ _as_exponent = _unary(
 )
 
 
-sqrt = _unary(lambda builder, a: _call(builder, f"llvm.sqrt.v{WIDTH}f32", _FLOATS, a))
+_sqrt = _unary(lambda builder, a: _call(builder, f"llvm.sqrt.v{WIDTH}f32", _FLOATS, a))
 _with_sign = _lanewise(lambda builder, a, b: _call(builder, f"llvm.copysign.v{WIDTH}f32", _FLOATS, a, b))
 # floor(log2(a)), for a positive a.
 _exponent = _unary(
@@ -344,7 +344,7 @@ def log(x: Any) -> Any:
 @inline
 def asinh(x: Any) -> Any:
     size = minimum(_with_sign(x, 1), 1e19)  # whose square is finite
-    return _with_sign(log(size + sqrt(size * size + 1)), x)
+    return _with_sign(log(size + _sqrt(size * size + 1)), x)
 
 
 @inline
@@ -355,3 +355,38 @@ def sigmoid(x: Any) -> Any:
 @inline
 def tanh(x: Any) -> Any:
     return 2 / (1 + exp(-2 * x)) - 1
+
+
+@inline
+def erf(x: Any) -> Any:
+    """To within 2e-7, by formula 7.1.26 of Abramowitz and Stegun."""
+    t = 1 / (1 + 0.3275911 * _with_sign(x, 1))
+    series = _polynomial(t, (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592))
+    return _with_sign(1 - t * series * exp(0 - x * x), x)
+
+
+@inline
+def erfinv(x: Any) -> Any:
+    """For −1 < x < 1, by the two polynomials of Giles, "Approximating the erfinv function" (2012)."""
+    w = 0 - log((1 - x) * (1 + x))
+    middle, tails = _polynomial(minimum(w, 5) - 2.5, _MIDDLE), _polynomial(_sqrt(w) - 3, _TAILS)
+    return x * (middle + gate(tails - middle, w - 5))
+
+
+_MIDDLE = (
+    *(2.81022636e-8, 3.43273939e-7, -3.5233877e-6, -4.39150654e-6, 2.1858087e-4),
+    *(-1.25372503e-3, -4.17768164e-3, 0.246640727, 1.50140941),
+)
+_TAILS = (
+    *(-2.00214257e-4, 1.00950558e-4, 1.34934322e-3, -3.67342844e-3, 5.73950773e-3),
+    *(-7.6224613e-3, 9.43887047e-3, 1.00167406, 2.83297682),
+)
+
+
+@inline
+def _polynomial(x: Any, coefficients: tuple[float, ...]) -> Any:
+    """That of the highest power comes first."""
+    value = 0 * x
+    for coefficient in coefficients:
+        value = value * x + coefficient
+    return value

@@ -173,12 +173,14 @@ class Rollout(nn.Module):
         if self.env.cuts_at_horizon:
             self._evaluate(unseen, min(length, 1 - (1 - length) // self.env.horizon), critic, values)  # type: ignore[operator]
         else:
+            self._evaluate(torch.zeros_like(unseen), 1, critic, values)  # most windows need no more
             Callback(self._count_and_evaluate)(unseen, critic, values)
         return values
 
     @torch.no_grad()
     def _count_and_evaluate(self, unseen: Tensor, critic: Head, out: Tensor) -> None:
-        self._evaluate(unseen, int(unseen.sum(1).max()), critic, out)
+        if (most := int(unseen.sum(1).max())) > 1:
+            self._evaluate(unseen, most, critic, out)
 
     def _evaluate(self, unseen: Tensor, most: int, critic: Head, out: Tensor) -> None:
         """Writes V(h_{t+1}) where `unseen` is set, which it is at most so many times in a lane."""

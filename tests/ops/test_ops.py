@@ -18,6 +18,7 @@ from crax.ops.random import normal, uniform
 from crax.ops.scan import reverse_scan
 from crax.ops.sparse import Sparse
 from crax.ops.sums import window_mean, window_sum
+from crax.ops.truncated_normal import quantile
 from crax.population import Population
 from crax.training.optimizers import Adam, RMSprop
 
@@ -287,3 +288,14 @@ def test_normal_draws_are_the_quantiles_of_uniform_ones(backend):
     assert drawn.abs().max() > 4.3
     level = (2 * u.float() - 1).double().clamp(2**-24 - 1, 1 - 2**-24)
     np.testing.assert_allclose(drawn, scipy.stats.norm.ppf((level + 1) / 2), rtol=2e-6, atol=1e-7)
+
+
+def test_truncated_normal_quantiles_equal_scipys(size, backend):
+    shape = size(3), size(17), size()
+    mean, log_std, share = 2 * torch.rand(shape) - 1, 5 * torch.rand(shape) - 4, torch.rand(shape)
+    std, found = log_std.double().exp(), quantile(mean, log_std, share)
+    true = scipy.stats.truncnorm((-1 - mean) / std, (1 - mean) / std, mean, std)
+    np.testing.assert_allclose(true.cdf(found), share, atol=3e-6)
+    for end in (0.0, 1.0):
+        assert quantile(mean, log_std, torch.full(shape, end)).abs().max() <= 1
+    assert quantile(mean * torch.nan, log_std, share).isnan().all()

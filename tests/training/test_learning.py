@@ -14,7 +14,7 @@ from crax.learners.critic import Critic
 from crax.learners.losses import advantages
 from crax.learners.scales import RunningRMS
 from crax.metrics.curves import Curves
-from crax.metrics.logs import together
+from crax.metrics.logs import Logs, together
 from crax.networks import Size
 from crax.ops.sparse import Sparse
 from crax.population import Population
@@ -268,6 +268,22 @@ def test_the_trained_vae_is_near_the_true_distribution():
         optimizer.step()
     # Predicting o and r apart would be 0.25 off under the first x.
     torch.testing.assert_close(torch.stack([marginal(vae, 0), marginal(vae, 1)]), JOINT, atol=0.08, rtol=0)
+
+
+def test_curves_count_tensors_that_are_written_again_as_they_count_new_ones():
+    torch.manual_seed(0)
+    again, anew = (Curves(seeds=2, lanes=3, steps=60, discount=0.5) for _ in range(2))
+    window = Window(None, None, None, torch.empty(1, 4, 3), None, torch.empty(1, 4, 3, dtype=torch.bool))
+    logs = together({"a": torch.empty(1), "b": torch.empty(1)})
+    for before in range(0, 60, 12):
+        rewards, ends, losses = torch.randn(2, 4, 3), torch.rand(2, 4, 3) < 0.3, torch.randn(2, 2)
+        anew.add(window._replace(reward=rewards, done=ends), Logs(logs.names, losses), before)
+        for n in range(2):
+            window.reward[0], window.done[0], logs.table[0] = rewards[n], ends[n], losses[n]
+            again.add(window, logs, before, n)
+        if before == 24:
+            again.load({key: value.copy() for key, value in again.state().items()})
+        assert [again.curve(n, 60) for n in range(2)] == [anew.curve(n, 60) for n in range(2)]
 
 
 def test_curves_by_hand():
