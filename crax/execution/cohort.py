@@ -105,11 +105,10 @@ class Cohort:
         """Until there have been at most `last` updates. The first turn settles how many."""
         turns, start, infos = self._turns, self.updates, self.trainer.rollout.env.infos
         trainer, end = turns.trainer, time.monotonic() + turns.seconds
-        runs_others_code = not self.job.is_built_in or infos is not None
         for first in turns:
             # An update leaves the caches cold, so each line of this loop costs microseconds.
             for update in range(start, self.updates if first else last):
-                if runs_others_code:
+                if not trainer.runs_only_kernels:
                     _seed_torch(*self.seeds, update * trainer.batch)
                 self.curves.add(*trainer.update(), update * trainer.batch, first)
                 if not first:

@@ -125,8 +125,7 @@ class Worker:
                 if time.monotonic() >= due[action]:
                     action()
                     due[action] = time.monotonic() + seconds
-            pause = min(due.values())
-            cohort.update(lambda pause=pause: goes_on() and time.monotonic() < pause)  # type: ignore[misc]
+            cohort.update(lambda: goes_on() and time.monotonic() < min(due.values()))
         if cohort.updates:
             for action in intervals:
                 action()

@@ -28,7 +28,7 @@ class Curves:
         self.names: list[str] = []  # of the losses, known after the first update
         self.losses = np.zeros((seeds, POINTS, 1))
         self.diverged = np.full(seeds, -1)  # the step from which a loss was not finite
-        self._place = np.zeros(2, np.int64)
+        self._place = np.zeros(2, np.int64)  # `before` and `first`, for a call that is made again
         self._logs: Logs | None = None
         self._tally_again: Callable[[], None] | None = None
 
@@ -43,20 +43,10 @@ class Curves:
             self.names, self.losses = list(logs), np.zeros((len(self.losses), POINTS, len(logs) + 1))
         # Other code may have begun the run, and logged in another order.
         order = np.array([*map(logs.names.index, self.names)])
-        arguments = (
-            (
-                window.reward.cpu(),
-                window.done.cpu(),
-                self.discount,
-                self.ongoing,
-                self.episodes,
-                self.overshoot,
-            ),
-            (logs.table.cpu(), order, self.losses, self.diverged),
-            self._place,
-            self.steps,
-        )
-        self._tally_again = _tally.bind(*arguments) if is_repeat and logs.table.is_cpu else _tally(*arguments)
+        news = window.reward.cpu(), window.done.cpu(), logs.table.cpu(), order
+        sums = self.ongoing, self.episodes, self.overshoot, self.losses, self.diverged
+        tally = _tally.bind if is_repeat and logs.table.is_cpu else _tally
+        self._tally_again = tally(news, sums, self._place, self.steps, self.discount)
         return None
 
     def curve(self, n: int, done: int) -> dict[str, list[Any]]:
@@ -122,10 +112,9 @@ def add_step(totals: Any, reward: float, discount: float) -> None:
 
 
 @Kernel
-def _tally(of_episodes: Any, of_losses: Any, place: Any, steps: Any) -> None:
-    before, first = place
-    reward, done, discount, ongoing, episodes, overshoot = of_episodes
-    values, order, losses, diverged = of_losses
+def _tally(news: Any, sums: Any, place: Any, steps: Any, discount: float) -> None:
+    (reward, done, values, order), (before, first) = news, place
+    ongoing, episodes, overshoot, losses, diverged = sums
     _tally_episodes(
         before, steps, reward, done, discount, ongoing[first:], episodes[first:], overshoot[first:]
     )

@@ -21,7 +21,8 @@ from crax.ops.kernel import inline
 WIDTH = 32 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 16
 LONG = 64  # for loops that do little to each float, and would spend their time on counting
 DEPTH = 64  # rows of a product's right factor that stay in the first-level cache together
-TILE, STACK = 8, 2**13
+TILE = 8
+STACK = 2**13  # floats in a matrix on the stack
 _LINE = 64  # bytes that the cache fetches together
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)

@@ -10,6 +10,7 @@ from crax.envs.window import Window
 from crax.learners.base import ActorCritic
 from crax.metrics.logs import Logs, Losses, together
 from crax.ops.call_replay import CallReplay
+from crax.ops.native import NativeCall
 from crax.ops.sums import window_sum
 from crax.schedules import Schedule
 from crax.topologies import Topology
@@ -60,9 +61,10 @@ class Trainer(nn.Module):
         return vouched and not any(part.spans_run for part in self.modules() if isinstance(part, Schedule))
 
     @property
-    def calls(self) -> int:
-        """That Python makes to replay an update, or 0 while none is recorded."""
-        return len(self._update_quickly.calls)
+    def runs_only_kernels(self) -> bool:
+        """Whether an update is replayed with no call of torch, or of any other Python."""
+        calls = self._update_quickly.calls
+        return len(calls) == 1 and isinstance(calls[0], NativeCall)
 
     def seal(self) -> None:
         """Promises that no code, setting or weight of this trainer will be replaced."""

@@ -14,7 +14,6 @@ from crax.training.trainer import SHORT_RUN, Trainer
 
 CACHE_BYTES = 4e6  # for the seeds of a turn
 STEP_BYTES = 1024  # roughly, that the heads and the losses use for each step of a window
-MOST_CALLS = 8  # from Python in a replayed update. Seeds that train together share their cost
 LEAST_SECONDS, SECONDS_PER_BYTE = 0.025, 1e-8  # of a turn, so that copying seeds in and out costs little
 
 
@@ -55,7 +54,8 @@ def smaller_trainer(whole: Trainer, build: Callable[[int], Trainer]) -> Trainer 
     smaller.seal()
     for _ in range(2):  # the second is recorded. The first turn writes over what they did
         smaller.update()
-    return smaller if 0 < smaller.calls <= MOST_CALLS else None
+    # Seeds that train together share the cost of calling torch, and its own random stream.
+    return smaller if smaller.runs_only_kernels else None
 
 
 def _only_states_differ(whole: Trainer, smaller: Trainer) -> bool:

@@ -215,8 +215,10 @@ def test_a_sweep_skips_what_means_nothing_and_stores_the_rest(tmp_path):
 def test_the_auxiliary_task_solves_heaven_hell_where_one_step_of_memory_cannot():
     def final_reward(method):
         built = trainer("env.size=1", f"+method={method}", "steps=128000")
-        windows = [built.update()[0] for _ in range(built.total_updates)]
-        return (windows[-1].reward.sum((1, 2)) / windows[-1].done.sum((1, 2)).clamp(min=10)).tolist()
+        windows = (built.update()[0] for _ in range(built.total_updates))
+        sums = [torch.stack([window.reward, window.done]).sum((2, 3)) for window in windows]
+        reward, episodes = sum(sums[-20:])
+        return (reward / episodes.clamp(min=200)).tolist()
 
     assert min(final_reward("gru_craux")) > 0.9
     assert max(final_reward("react_1")) < 0.5

@@ -13,7 +13,7 @@ from crax.config.job import OPERATIONAL
 from crax.config.schema import OPTIONS
 from crax.errors import CraxError
 from crax.execution.announce import announce
-from crax.execution.cohort import Cohort
+from crax.metrics.curves import Curves
 from crax.storage.other_code import other_code
 from crax.storage.results import read_runs
 from crax.storage.settings import flatten
@@ -62,10 +62,8 @@ def test_checkpoints_go_on_only_when_their_release_is_named(folder, monkeypatch)
     release = Run.of(copy, 0).read()["versions"]["crax"]
     study = job(*overrides, f"accept_code={release}")
     finished, half = study.run(0).path.read_bytes(), study.run(1).read()
-    starts, update = [], Cohort.update
-    monkeypatch.setattr(
-        Cohort, "update", lambda self, *rest: (starts.append(self.steps), update(self, *rest))
-    )
+    starts, add = [], Curves.add
+    monkeypatch.setattr(Curves, "add", lambda *given: (starts.append(given[3]), add(*given)))
     assert not train(study)
     assert starts == list(range(200, 400, 40))
     assert study.run(0).path.read_bytes() == finished and study.run(1).status() == "finished"
