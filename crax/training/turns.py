@@ -14,7 +14,7 @@ from crax.training.trainer import SHORT_RUN, Trainer
 
 CACHE_BYTES = 4e6  # for the seeds of a turn
 STEP_BYTES = 1024  # roughly, that the heads and the losses use for each step of a window
-LEAST_SECONDS, SECONDS_PER_BYTE = 0.025, 1e-8  # of a turn, so that copying seeds in and out costs little
+LEAST_SECONDS, SECONDS_PER_BYTE = 0.05, 1e-8  # of a turn, so that copying seeds in and out costs little
 
 
 class Turns:
