@@ -57,7 +57,7 @@ def test_turns_are_equal_and_fill_the_room(monkeypatch, seeds, room, size):
     assert (smaller and len(smaller.updates)) == size
 
 
-@pytest.mark.parametrize("change", ["rate", "constant", "simulator", "python", "dropout"])
+@pytest.mark.parametrize("change", ["rate", "constant", "array", "simulator", "python", "dropout"])
 def test_seeds_stay_together_if_turns_could_lose_something(monkeypatch, change):
     room_for(monkeypatch, 1)
 
@@ -68,6 +68,8 @@ def test_seeds_stay_together_if_turns_could_lose_something(monkeypatch, change):
             built.optimizers[0].lr = torch.arange(n) / 100.0
         if change == "constant":
             built.learner.actor.register_buffer("noise", torch.rand(n, 2), persistent=False)
+        if change == "array":
+            built.learner.actor.offsets = np.arange(n)
         if change == "python":
             built.learner.actor.register_forward_hook(lambda *_: seen.append(1))
         if change == "dropout":
