@@ -5,7 +5,9 @@ TORCH ?= torch==2.16.0
 TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
 # Most modules are never imported, so Python is left to compile and keep those that are.
-INSTALL := $(BIN)/pip install --no-compile
+PIP := $(BIN)/pip install --no-compile
+# uv is several times as quick. It does not read pip's settings, which may name the only index within reach.
+install = $(BIN)/uv pip install --python $(BIN)/python $(1) || $(PIP) $(1)
 unexport PYTHONDONTWRITEBYTECODE
 
 SEEDS ?= 40
@@ -18,15 +20,16 @@ SUITES ?= pobax pobax_best long_memory long_memory_best popgym popgym_best $(if 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	if [ -n '$(TORCH_CPU_INDEX)' ] && [ "$$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1; then \
-		$(INSTALL) --no-deps --no-index '$(TORCH)' 2>/dev/null \
-		|| $(INSTALL) --no-deps --retries 0 --timeout 10 --index-url '$(TORCH_CPU_INDEX)' '$(TORCH)' \
+		$(PIP) --no-deps --no-index '$(TORCH)' 2>/dev/null \
+		|| $(PIP) --no-deps --retries 0 --timeout 10 --index-url '$(TORCH_CPU_INDEX)' '$(TORCH)' \
 		|| echo "The CPU build of torch is out of reach, so pip takes its usual one."; \
 	fi
-	$(INSTALL) '$(TORCH)' --editable .
+	$(PIP) uv
+	$(call install,'$(TORCH)' --editable .)
 	touch $@
 
 .venv/.installed-%: .venv/.installed
-	$(INSTALL) --editable '.[$*]'
+	$(call install,--editable '.[$*]')
 	touch $@
 
 quickstart: .venv/.installed
@@ -82,8 +85,9 @@ test:
 	command -v chromium || $(BIN)/playwright install chromium
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/pyrefly check
 	$(BIN)/pytest $(FIRST_TEST) & first=$$!; \
-	$(BIN)/mypy && $(BIN)/pytest -n 2 --dist worksteal --deselect $(FIRST_TEST); rest=$$?; \
+	$(BIN)/pytest -n 2 --dist worksteal --deselect $(FIRST_TEST); rest=$$?; \
 	wait $$first && exit $$rest
 
 .PHONY: test-slurm

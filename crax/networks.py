@@ -45,7 +45,7 @@ def is_sparse(size: Size) -> bool:
 
 def input_weights(population: Population, sizes: Sequence[Size], width: int, gain: float) -> nn.Parameter:
     """[seeds, inputs, width], such that inputs of 1 give outputs with a variance of `gain`."""
-    inputs, active = map(sum, zip(*sizes, strict=True))
+    inputs, active = sum(size.width for size in sizes), sum(size.active for size in sizes)
     return input_kind(sizes)(population.parameter(inputs, width, std=(gain / active) ** 0.5).data)
 
 

@@ -1,4 +1,4 @@
-"""Which torch `make` installs. Stand-ins for Python, pip and the machine record what it asks for."""
+"""Which torch `make` installs. Stand-ins for Python, pip, uv and the machine record what it asks for."""
 
 import os
 import shutil
@@ -9,10 +9,12 @@ import pytest
 
 INDEX = "http://127.0.0.1:1/cpu"
 TOOLS = {
-    "python3": 'mkdir -p .venv/bin && cp "$(dirname "$0")/pip" .venv/bin',
+    "python3": 'mkdir -p .venv/bin && cp "$(dirname "$0")/pip" "$(dirname "$0")/uv" .venv/bin',
     "uname": "echo $SYSTEM",
     "nvidia-smi": 'test "$GPU"',
+    "uv": 'echo "uv $*" >> asked; case "$REACHED" in *uv*) ;; *) exit 1 ;; esac',
     "pip": """case "$*" in
+        *" uv") exit ;;
         *--no-index*) source=disk ;; *--index-url*) source=cpu ;; *) source=pypi ;;
     esac
     echo "$source $*" >> asked
@@ -24,11 +26,12 @@ TOOLS = {
 @pytest.mark.parametrize(
     ("system", "gpu", "reached", "sources"),
     [
-        ("Linux", "", "cpu pypi", ["disk", "cpu", "pypi"]),
-        ("Linux", "", "pypi", ["disk", "cpu", "pypi"]),
-        ("Linux", "", "disk cpu pypi", ["disk", "pypi"]),
-        ("Linux", "yes", "cpu pypi", ["pypi"]),
-        ("Darwin", "", "cpu pypi", ["pypi"]),
+        ("Linux", "", "cpu uv", ["disk", "cpu", "uv"]),
+        ("Linux", "", "uv", ["disk", "cpu", "uv"]),
+        ("Linux", "", "disk cpu uv", ["disk", "uv"]),
+        ("Linux", "yes", "cpu uv", ["uv"]),
+        ("Darwin", "", "cpu uv", ["uv"]),
+        ("Darwin", "", "pypi", ["uv", "pypi"]),  # as behind a mirror that only pip knows
     ],
 )
 def test_only_linux_without_a_gpu_tries_the_cpu_build(tmp_path, system, gpu, reached, sources):

@@ -1,6 +1,6 @@
 """An episode as a GIF."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ FPS, MOST_FPS = 10, 50  # where the environment names no rate; and beyond which 
 
 
 @contextmanager
-def rendering(problem: Any) -> Iterator[gymnasium.Env]:
+def rendering(problem: Any) -> Generator[gymnasium.Env]:
     """A copy of the problem that draws itself."""
     require(
         isinstance(problem, GymProblem) and problem.renders,

@@ -2,14 +2,14 @@
 
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 
 from crax.errors import CraxError, Interrupted
 
 
 @contextmanager
-def plain_errors(command: str, resumes: bool = True) -> Iterator[None]:
+def plain_errors(command: str, resumes: bool = True) -> Generator[None]:
     try:
         yield
     except CraxError as error:

@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
@@ -82,7 +82,7 @@ def combinations(sweeper: Any, arguments: list[str]) -> Iterator[tuple[DictConfi
 
 
 @contextmanager
-def meaningful() -> Iterator[None]:
+def meaningful() -> Generator[None]:
     """A grid may hold combinations that mean nothing."""
     try:
         yield

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -25,7 +25,7 @@ _SHARED = {"learner": "shared/actor_critic@_here_", "optimizer": "shared/rates@_
 
 
 @contextmanager
-def as_options(classes: dict[str, Any], overrides: Sequence[str]) -> Iterator[list[str]]:
+def as_options(classes: dict[str, Any], overrides: Sequence[str]) -> Generator[list[str]]:
     """Makes each an option of its group meanwhile. Yields the overrides that choose them."""
     store, choices = ConfigStore.instance(), []
     try:

@@ -1,6 +1,6 @@
 """An embedding written in plain torch for one seed, and the encoder that reads through it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
@@ -37,7 +37,7 @@ class ObservationEmbedding(nn.Module):
     def for_population(
         cls, population: Population, spec: Spec, make_encoder: MakeEncoder, **keys: Any
     ) -> Representation:
-        return Embedded(population, spec, Stack(population, partial(cls, spec, **keys)), make_encoder)  # type: ignore[arg-type]
+        return Embedded(population, spec, Stack(population, partial(cls, spec, **keys)), make_encoder)
 
 
 class Embedded(Representation):
@@ -63,7 +63,7 @@ class Embedded(Representation):
         return self.encoder.blank(*shape)
 
     @contextmanager
-    def acting(self, memory: Memory) -> Iterator[None]:
+    def acting(self, memory: Memory) -> Generator[None]:
         self._apart = self._split()
         try:
             yield

@@ -78,7 +78,7 @@ class Spec:
 class PictureToken(NamedTuple):
     """A token with its picture beside it, which only an embedding reads."""
 
-    index: Tensor  # type: ignore[assignment]
+    index: Tensor
     value: Tensor
     picture: Tensor  # [..., height, width, channels], as bytes
 

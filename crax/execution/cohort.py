@@ -4,7 +4,6 @@ A checkpoint holds one seed, so stored seeds can be regrouped freely.
 """
 
 import math
-import time
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -102,21 +101,16 @@ class Cohort:
                     self.evaluations.add(due)
 
     def _train(self, last: int, goes_on: Callable[[], bool]) -> None:
-        """Until there have been at most `last` updates. The first turn settles how many."""
-        turns, start, infos = self._turns, self.updates, self.trainer.rollout.env.infos
-        trainer, end = turns.trainer, time.monotonic() + turns.seconds
-        for first in turns:
-            # An update leaves the caches cold, so each line of this loop costs microseconds.
-            for update in range(start, self.updates if first else last):
-                if not trainer.runs_only_kernels:
-                    _seed_torch(*self.seeds, update * trainer.batch)
-                self.curves.add(*trainer.update(), update * trainer.batch, first)
-                if not first:
-                    self.updates += 1
-                    if infos:
-                        self.infos.add(infos, self.steps)
-                    if time.monotonic() >= end or not goes_on():
-                        break
+        """Until there have been at most `last` updates."""
+        trainer, infos = self._turns.trainer, self.trainer.rollout.env.infos
+        # An update leaves the caches cold, so each line of this loop costs microseconds.
+        for update, first in self._turns.updates(self.updates, last, goes_on):
+            if not trainer.runs_only_kernels:
+                _seed_torch(*self.seeds, update * trainer.batch)
+            self.curves.add(*trainer.update(), update * trainer.batch, first)
+            self.updates = update + 1
+            if infos:
+                self.infos.add(infos, self.steps)
 
     @cached_property
     def _turns(self) -> Turns:

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
@@ -88,7 +88,7 @@ def train(
 
 
 @contextmanager
-def reusing_workers() -> Iterator[None]:
+def reusing_workers() -> Generator[None]:
     """In this block, a job takes over the workers of the last one, which spares it their start."""
     spare: list[_Process] = []
     token = _SPARE.set(spare)

@@ -1,6 +1,6 @@
 """When a fast path may stand in for plain code: only while that is the code that tests compared it with."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_
 
 
 @contextmanager
-def fast_paths(enabled: bool) -> Iterator[None]:
+def fast_paths(enabled: bool) -> Generator[None]:
     """With False, everything inside runs its plain torch code, with no kernel or call replay."""
     global ENABLED
     before, ENABLED = ENABLED, ENABLED and enabled

@@ -128,10 +128,7 @@ class Kernel:
 
 
 class Callback(Kernel):
-    """Plain Python, which call replay runs every time. Its results go into tensors that it is given.
-
-    One that uses weights must turn gradients off itself.
-    """
+    """Plain Python, which call replay runs every time. Its results go into tensors that it is given."""
 
     def __init__(self, function: Callable[..., None]) -> None:
         self.function = function

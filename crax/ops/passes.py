@@ -1,6 +1,6 @@
 """Keeps what perceptrons compute while acting, so that learning needs no second forward pass."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -52,7 +52,7 @@ class Passes:
             own.versions[:] = [tensor._version for tensor in own.given]
 
     @contextmanager
-    def offered(self, is_current: bool = True) -> Iterator[None]:
+    def offered(self, is_current: bool = True) -> Generator[None]:
         """Only while no optimizer has moved since acting, as torch does not count a kernel's writes."""
         token = PASSES.set(self if is_current else None)
         try:

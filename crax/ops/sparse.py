@@ -12,7 +12,7 @@ _has_kernels = Definitions(lambda: [(globals(), "push")])
 
 
 class Sparse(NamedTuple):
-    index: Tensor  # type: ignore[assignment]  # [..., entries], int64; repeated indices add up
+    index: Tensor  # [..., entries], int64; repeated indices add up
     value: Tensor  # [..., entries]
 
     def dense(self, width: int) -> Tensor:

@@ -56,7 +56,7 @@ class _AllSeeds(torch.autograd.Function):
     """vmap hands its rule the tensors of all the seeds, and calls nothing else of it."""
 
     @staticmethod
-    def setup_context(*_: Any) -> None:
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
         pass
 
     @staticmethod

@@ -1,6 +1,6 @@
 """Tuples and lists of tensors, nested to any depth."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from itertools import count
 from typing import Any
@@ -24,7 +24,7 @@ def register(module: nn.Module, name: str, tensors: Any) -> None:
 
 
 @contextmanager
-def unchanged(module: nn.Module) -> Iterator[None]:
+def unchanged(module: nn.Module) -> Generator[None]:
     """In eval mode, and with its buffers put back afterwards. A user's module may keep statistics."""
     saved, training = [buffer.clone() for buffer in module.buffers()], module.training
     module.eval()

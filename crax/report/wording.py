@@ -108,7 +108,7 @@ def _note(row: Any, mixed: bool) -> str:
     shares = {"episodes": row.cut_share, "greedy episodes": row.greedy_cut_share}
     cut = [f"{100 * share:.3g}% of {kind} cut short" for kind, share in shares.items() if share > 0]
     unevaluated = ["no evaluation"] * (mixed and row.scored_by == BY_TRAINING)
-    return ", ".join(filter(None, [row.note, *unevaluated, *cut]))
+    return ", ".join(part for part in (row.note, *unevaluated, *cut) if part)
 
 
 def comparison_cells(report: Report) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """An encoder written for one seed, with kernels that stand in for its `forward` on the CPU."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -30,7 +30,7 @@ class CompiledEncoder(Encoder):
 
     @classmethod
     def for_population(cls, population: Population, spec: Spec, **keys: Any) -> Representation:
-        return _Compiled(population, spec, Stack(population, partial(cls, spec, **keys)))  # type: ignore[arg-type]
+        return _Compiled(population, spec, Stack(population, partial(cls, spec, **keys)))
 
 
 class _Compiled(Batched):
@@ -48,7 +48,7 @@ class _Compiled(Batched):
         return *super().blank(*shape), self.population.zeros(*shape, self.stack.module.kept_width)
 
     @contextmanager
-    def acting(self, memory: Memory) -> Iterator[None]:
+    def acting(self, memory: Memory) -> Generator[None]:
         if not self._has_kernels():
             with super().acting(memory):
                 yield

@@ -1,6 +1,6 @@
 """An encoder written in plain torch for one seed, and what runs it for a population."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -36,7 +36,7 @@ class Encoder(nn.Module):
 
     @classmethod
     def for_population(cls, population: Population, spec: Spec, **keys: Any) -> Representation:
-        return Batched(population, spec, Stack(population, partial(cls, spec, **keys)))  # type: ignore[arg-type]
+        return Batched(population, spec, Stack(population, partial(cls, spec, **keys)))
 
 
 class Embedding(nn.Module):
@@ -67,7 +67,7 @@ class Batched(Representation):
         )
 
     @contextmanager
-    def acting(self, memory: Memory) -> Iterator[None]:
+    def acting(self, memory: Memory) -> Generator[None]:
         self._tape = _Tape(self.stack.recurrent(_step), memory[0]) if self.training else None
         try:
             yield

@@ -114,7 +114,7 @@ def _home(name: str) -> str:
 
 def _on_import(node: ast.stmt) -> list[ast.stmt]:
     is_script = isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"
-    return node.orelse if is_script else [node]  # type: ignore[attr-defined]
+    return node.orelse if is_script else [node]
 
 
 def _imported(node: ast.AST, package: str) -> Iterator[str]:
@@ -122,7 +122,8 @@ def _imported(node: ast.AST, package: str) -> Iterator[str]:
         yield from (alias.name for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
         parents = package.rsplit(".", node.level - 1)[:1] if node.level else []
-        yield from (".".join(filter(None, [*parents, node.module, alias.name])) for alias in node.names)
+        package = [name for name in (*parents, node.module) if name]
+        yield from (".".join([*package, alias.name]) for alias in node.names)
     elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id == "crax":
         yield f"crax.{node.attr}"
 

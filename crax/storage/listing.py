@@ -58,7 +58,7 @@ def _row(runs: pd.DataFrame, unequal: list[str]) -> dict[str, str]:
         "Code": _CODE[first["current"]],
         "Hash": first["key"],
         "Settings": ", ".join(
-            filter(None, [first["variant"], *(x for x in others if x not in first["variant"])])
+            part for part in (first["variant"], *(x for x in others if x not in first["variant"])) if part
         ),
     }
 

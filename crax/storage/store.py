@@ -30,7 +30,7 @@ _FIELDS = {"id", "began", "tuning", "env", "method", "seed", "status", "error"}
 _FIELDS |= {"settings", "config", "modules", "versions", "curve"}
 
 Arrays = dict[str, np.ndarray]
-Folders = str | os.PathLike[str] | Iterable["Folders"]
+type Folders = str | os.PathLike[str] | Iterable[Folders]
 
 
 class Damaged(CraxError):

@@ -1,12 +1,12 @@
 """Quicker starts and exits for a process that imports large libraries."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 
 
 @contextmanager
-def lasting() -> Iterator[None]:
+def lasting() -> Generator[None]:
     """What is made in this block lives until the exit, so the garbage collector never looks at it."""
     gc.disable()
     try:

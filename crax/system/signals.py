@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,7 +15,7 @@ STOPPING = (signal.SIGUSR2, signal.SIGUSR1, signal.SIGINT, signal.SIGTERM)
 
 
 @contextmanager
-def deferred(wake: Callable[[], None] = lambda: None) -> Iterator[list[int]]:
+def deferred(wake: Callable[[], None] = lambda: None) -> Generator[list[int]]:
     """Collects the signals, and raises Interrupted once the block has ended."""
     received: list[int] = []
 
@@ -35,7 +35,7 @@ def deferred(wake: Callable[[], None] = lambda: None) -> Iterator[list[int]]:
 
 
 @contextmanager
-def blocked() -> Iterator[None]:
+def blocked() -> Generator[None]:
     """A process started in this block gets none of these signals until it unblocks them."""
     previous = signal.pthread_sigmask(signal.SIG_BLOCK, [*STOPPING, signal.SIGHUP])
     try:

@@ -3,7 +3,7 @@
 import os
 import resource
 import shutil
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,7 +26,7 @@ _INHERITED = ("SWEEP_ID", "SWEEP_PARAM_PATH", "LAUNCH", "SERVICE", "RESUME", "RE
 
 
 @contextmanager
-def connect(destination: Destination) -> Iterator[Destination]:
+def connect(destination: Destination) -> Generator[Destination]:
     """Starts the client. Gives the destination with its mode decided, which takes no network call."""
     for name in _INHERITED:
         os.environ.pop(f"WANDB_{name}", None)

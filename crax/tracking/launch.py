@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager, suppress
 
 from crax.storage.job import Job
@@ -16,7 +16,7 @@ INTERRUPTED_SECONDS = 5
 
 
 @contextmanager
-def following(job: Job) -> Iterator[None]:
+def following(job: Job) -> Generator[None]:
     destination = requested(job.config["wandb"])
     seeds = [] if destination.mode == DISABLED else job.seeds
     runs = [run for run in map(job.run, seeds) if _pending(run, destination)]

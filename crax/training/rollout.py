@@ -177,7 +177,6 @@ class Rollout(nn.Module):
             Callback(self._count_and_evaluate)(unseen, critic, values)
         return values
 
-    @torch.no_grad()
     def _count_and_evaluate(self, unseen: Tensor, critic: Head, out: Tensor) -> None:
         if (most := int(unseen.sum(1).max())) > 1:
             self._evaluate(unseen, most, critic, out)

@@ -87,7 +87,6 @@ class SOAP(Adam):
         for k, basis in bases:
             basis.add_from_basis(weights[k], steps[k])
 
-    @torch.no_grad()
     def _follow(self, matrices: Sequence[tuple[int, Basis, Tensor]], scale: Tensor) -> None:
         """The first bases are far off, so they are renewed at doubling intervals."""
         counts = self.counts[0].tolist()

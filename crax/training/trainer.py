@@ -10,7 +10,6 @@ from crax.envs.window import Window
 from crax.learners.base import ActorCritic
 from crax.metrics.logs import Logs, Losses, together
 from crax.ops.call_replay import CallReplay
-from crax.ops.native import NativeCall
 from crax.ops.sums import window_sum
 from crax.schedules import Schedule
 from crax.topologies import Topology
@@ -63,8 +62,7 @@ class Trainer(nn.Module):
     @property
     def runs_only_kernels(self) -> bool:
         """Whether an update is replayed with no call of torch, or of any other Python."""
-        calls = self._update_quickly.calls
-        return len(calls) == 1 and isinstance(calls[0], NativeCall)
+        return self._update_quickly.is_native
 
     def seal(self) -> None:
         """Promises that no code, setting or weight of this trainer will be replaced."""

@@ -4,6 +4,7 @@ Seeds are independent and a trainer's `state_dict` is all of its state, so this 
 """
 
 import math
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -19,20 +20,30 @@ LEAST_SECONDS, SECONDS_PER_BYTE = 0.05, 1e-8  # of a turn, so that copying seeds
 
 
 class Turns:
-    """Iterating it puts each group of `whole`'s seeds into `trainer`, and yields the place of its first.
-
-    Without a smaller trainer, all the seeds have one turn together.
-    """
+    """Puts each group of `whole`'s seeds into `trainer`. Without a smaller one, all share one turn."""
 
     def __init__(self, whole: Trainer, smaller: Trainer | None = None) -> None:
-        self.trainer, self.seconds = smaller or whole, math.inf
+        self.trainer, self._seconds = smaller or whole, math.inf
         self._groups: list[tuple[Tensor, ...]] = []
         if smaller:
             self._own, size = _moved(smaller), len(smaller.updates)
             self._groups += zip(*(tensor.split(size) for tensor in _moved(whole)), strict=True)
-            self.seconds = max(LEAST_SECONDS, SECONDS_PER_BYTE * _bytes(self._own))
+            self._seconds = max(LEAST_SECONDS, SECONDS_PER_BYTE * _bytes(self._own))
 
-    def __iter__(self) -> Iterator[int]:
+    def updates(self, start: int, last: int, goes_on: Callable[[], bool]) -> Iterator[tuple[int, int]]:
+        """The number of each update that `trainer` is to make, with the place of its first seed.
+
+        The first turn ends at `last`, after its time, or unless `goes_on()`. The others take as many updates.
+        """
+        end = time.monotonic() + self._seconds
+        for first in self._each_group():
+            for update in range(start, last):
+                yield update, first
+                if not first and (time.monotonic() >= end or not goes_on()):
+                    last = update + 1
+                    break
+
+    def _each_group(self) -> Iterator[int]:
         if not self._groups:
             yield 0
         for n, group in enumerate(self._groups):

@@ -145,7 +145,7 @@ class GymEnvironment(Environment):
         """[seeds · lanes, ...] → [seeds, lanes, ...], in the same memory."""
         return torch.from_numpy(array).unflatten(0, self.shape)
 
-    def _save_to_state_dict(self, *arguments: Any) -> None:
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         facts = [(lane.seed, len(lane.log), lane.checksum) for lane in self.lanes]
         self.episodes.copy_(torch.tensor(facts).unflatten(0, self.shape))
         lengths = self.episodes[..., 1].sum(1, keepdim=True)
@@ -154,11 +154,11 @@ class GymEnvironment(Environment):
         actions = torch.from_numpy(logs.view(np.uint32).astype(np.int64) if self.spec.continuous else logs)
         self.ragged_actions = torch.full(used.shape, -1, dtype=actions.dtype)
         self.ragged_actions[used] = actions
-        super()._save_to_state_dict(*arguments)
+        super()._save_to_state_dict(destination, prefix, keep_vars)
 
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:  # type: ignore[override]
         self.ragged_actions = torch.empty_like(state[f"{prefix}ragged_actions"], device="cpu")
-        super()._load_from_state_dict(state, prefix, *arguments)
+        super()._load_from_state_dict(state, prefix, *rest)
         episodes = self.episodes.flatten(0, 1)
         logs = self.ragged_actions[self.ragged_actions >= 0].split(episodes[:, 1].tolist())
         for lane, log, (seed, _, checksum) in zip(self.lanes, logs, episodes.tolist(), strict=True):

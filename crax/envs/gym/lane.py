@@ -85,7 +85,7 @@ class Lane:
             self.allow(self._mask(self.info), over)
         self.checksum = crc32(row, self.checksum)
         if self._has_picture:
-            self.checksum = crc32(self.picture, self.checksum)  # type: ignore[arg-type]
+            self.checksum = crc32(self.picture, self.checksum)
 
 
 def mask_reader(env: gymnasium.Env) -> Callable[[dict[str, Any]], Any]:

@@ -23,7 +23,7 @@ class State:
     def find(cls, key: str | None, info: dict[str, Any]) -> State | None:
         values = numbers(info[key]) if key in info else np.empty(0)
         usable = key is not None and 1 <= len(values) <= MAX_NUMBERS and values.dtype.kind in "biuf"
-        return cls(key, values) if usable else None  # type: ignore[arg-type]
+        return cls(key, values) if usable else None
 
     def read(self, infos: list[dict[str, Any]]) -> np.ndarray:
         """[infos, count]"""

@@ -28,7 +28,7 @@ class Tokens:
         places = np.delete(places, len(parts))  # the class of an episode's start has no entry of its own
         self.index = np.tile(places, (len(rows), 1))
         self.value = np.ones(self.index.shape, np.float32)
-        self.actions = np.zeros((len(rows), len(parts)), np.float32 if spec.continuous else np.int64)
+        self.actions: Any = np.zeros((len(rows), len(parts)), np.float32 if spec.continuous else np.int64)
         self._news, self._fault = np.zeros(len(rows), np.int8), np.full(2, -1)
 
         seen, end = problem.observations, spec.token_entries - spec.n_masks

@@ -98,7 +98,7 @@ class Snapshot:
         elif isinstance(value, int | float | complex | str | bytes | np.generic | np.dtype | Enum | None):
             self._facts.append(value if not isinstance(value, np.generic) else value.tobytes())
         elif isinstance(value, EnumType):
-            self._facts.append(dict(value.__members__))
+            self._facts.append(dict(value.__members__))  # type: ignore[arg-type]
         elif isinstance(value, type) and issubclass(value, tuple | Exception):
             self._facts += [home, value.__qualname__, *map(vars(value).get, ("_fields", "_field_defaults"))]
         elif callable(value) and hasattr(value, "__name__") and _is_library(home):

@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Callable
+from functools import partial
 
 import torch
 
@@ -13,7 +14,7 @@ from crax.ops.call_replay.recorder import Recorder
 from crax.ops.call_replay.segments import segments
 from crax.ops.call_replay.trace import Trace
 from crax.ops.kernel import RECORDER
-from crax.ops.native import joined
+from crax.ops.native import NativeCall, joined
 
 
 class CallReplay[Result]:
@@ -30,6 +31,7 @@ class CallReplay[Result]:
     ) -> None:
         self.function, self.device, self.fuse = function, device, fuse
         self.calls: list[Callable[[], object]] = []
+        self.is_native = False  # whether they are one call of compiled code, with no torch or other Python
         self.sealed = False  # set by an owner who knows that nothing will be replaced, to spare the check
         self.refusal: str | None = None  # why the last call that was watched cannot be repeated
         self._wait, self._patience = wait, 1  # watching is slow, so it is tried less and less often
@@ -39,10 +41,9 @@ class CallReplay[Result]:
             return self.function()
         if self.calls and (self.sealed or self.python.is_current()):
             self._patience = 1
-            for call in self.calls:
-                call()
+            self._repeat()
             return self._result
-        self.calls, self._wait = [], self._wait - 1
+        self.calls, self.is_native, self._wait = [], False, self._wait - 1
         # A profiler would lose its place to the watching, and would see nothing of a replay.
         is_profiled = sys.getprofile() or sys.monitoring.get_tool(sys.monitoring.PROFILER_ID)
         return self.function() if self._wait >= 0 or is_profiled else self._record()
@@ -57,9 +58,9 @@ class CallReplay[Result]:
         self.refusal = recorder.refusal or python.refusal()
         if not self.refusal:
             self._result = result
-            self.calls = (
-                self._as_graph(recorder) if isinstance(recorder, Trace) else [*joined(recorder.calls)]
-            )
+            calls = self._as_graph(recorder) if isinstance(recorder, Trace) else [*joined(recorder.calls)]
+            self.calls, self.is_native = calls, [*map(type, calls)] == [NativeCall]
+            self._repeat = calls[0] if self.is_native else partial(_call_each, calls)
         return result
 
     @torch.no_grad()
@@ -78,5 +79,11 @@ class CallReplay[Result]:
             warnings.warn(
                 f"training without a CUDA graph, which could not be captured: {error}", stacklevel=1
             )
-            return [*map(torch.no_grad(), self._launches)]
+            return self._launches
         return [graph.replay]
+
+
+@torch.no_grad()
+def _call_each(calls: list[Callable[[], object]]) -> None:
+    for call in calls:
+        call()

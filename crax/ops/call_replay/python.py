@@ -1,7 +1,7 @@
 """The Python that a call runs: whether it may be left out, and until when."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Generator, Iterable, Sized
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
@@ -27,7 +27,7 @@ class Python:
         self._is_reading = False
 
     @contextmanager
-    def watching(self) -> Iterator[None]:
+    def watching(self) -> Generator[None]:
         sys.setprofile(self._note)
         try:
             yield

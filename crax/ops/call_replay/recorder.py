@@ -3,7 +3,7 @@
 import sys
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from typing import Any
 
@@ -42,9 +42,9 @@ class Recorder(TorchDispatchMode):
         RECORDER.set(self)
         return super().__enter__()
 
-    def __exit__(self, *error: Any) -> None:
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
         RECORDER.set(None)
-        super().__exit__(*error)
+        super().__exit__(kind, error, traceback)
         self._add()
 
     def kernel(self, kernel: Kernel, arguments: tuple[Any, ...]) -> None:
@@ -136,7 +136,7 @@ def _each(function: Callable[[Tensor], Any], value: Any) -> Any:
 
 
 @contextmanager
-def unwatched() -> Iterator[None]:
+def unwatched() -> Generator[None]:
     profile = sys.getprofile()
     sys.setprofile(None)
     try:

@@ -10,7 +10,7 @@ SCRIPTS = ("common.js", "curves.js", "map.js", "episode.js", "agents.js")
 
 
 def html(report: Report, trust_code: bool) -> str:
-    loader = PackageLoader(__package__, ".")
+    loader = PackageLoader(__name__, ".")
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     style, *scripts = (loader.get_source(templates, name)[0] for name in ("page.css", *SCRIPTS))
