@@ -122,8 +122,8 @@ def _imported(node: ast.AST, package: str) -> Iterator[str]:
         yield from (alias.name for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
         parents = package.rsplit(".", node.level - 1)[:1] if node.level else []
-        package = [name for name in (*parents, node.module) if name]
-        yield from (".".join([*package, alias.name]) for alias in node.names)
+        module = [name for name in (*parents, node.module) if name]
+        yield from (".".join([*module, alias.name]) for alias in node.names)
     elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id == "crax":
         yield f"crax.{node.attr}"
 

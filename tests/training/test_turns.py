@@ -5,7 +5,7 @@ import pytest
 import torch
 from helpers import METHODS, SMALL, job, trainer
 
-from crax.execution.cohort import Cohort
+from crax.execution.cohort import Cohort, _own
 from crax.training import turns
 
 SEEDS = [3, 1, 4, 15, 9, 2]
@@ -42,6 +42,21 @@ def test_turns_change_no_bit(monkeypatch, size, overrides):
     assert [len(own._turns.trainer.updates) for own in (together, in_turns)] == [len(SEEDS), size]
     assert in_turns.updates == together.updates == 72
     np.testing.assert_equal(*(own._state() | own._examples() for own in (in_turns, together)))
+
+
+def test_seeds_that_stopped_in_turns_go_on_exactly_in_other_turns(monkeypatch):
+    study = job(*LONG, *METHODS["GRU"], "env.size=1", "measures=false")
+    room_for(monkeypatch, 2)
+    stopped = Cohort(study, SEEDS, "cpu")
+    while stopped.updates < 30:
+        stopped.update(lambda: stopped.updates < 30)
+    state = stopped._state()
+    room_for(monkeypatch, 1)
+    resumed = finished(study, [_own(state, n) for n in range(len(SEEDS))])
+    room_for(monkeypatch, len(SEEDS))
+    together = finished(study)
+    assert [len(own._turns.trainer.updates) for own in (stopped, resumed, together)] == [2, 1, len(SEEDS)]
+    np.testing.assert_equal(resumed._state(), together._state())
 
 
 @pytest.mark.parametrize(
