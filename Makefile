@@ -77,18 +77,14 @@ bench: .venv/.installed-bench
 chromium:
 	command -v chromium || { [ $$(id -u) = 0 ] && apt-get update -qq && apt-get install -qqy chromium; } || true
 
-# It runs beside mypy and compiles most kernels, which pytest's workers would otherwise all do at once.
-FIRST_TEST := tests/ops/test_fast_paths.py::test_the_list_of_checked_code_is_up_to_date
-
+# Many tests wait for other processes, so three workers keep two cores busy.
 test:
 	$(MAKE) -j2 .venv/.installed-dev chromium
 	command -v chromium || $(BIN)/playwright install chromium
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyrefly check
-	$(BIN)/pytest $(FIRST_TEST) & first=$$!; \
-	$(BIN)/pytest -n 2 --dist worksteal --deselect $(FIRST_TEST); rest=$$?; \
-	wait $$first && exit $$rest
+	$(BIN)/pytest -n 3 --dist worksteal
 
 .PHONY: test-slurm
 test-slurm: .venv/.installed-dev

@@ -54,6 +54,7 @@ class Work:
     window: int = 32
     size: int | None = None
     epochs: int | None = None  # of PPO, in place of A2C
+    tuned: str | None = None  # "paper" leaves out the defaults' ingredients, which the baseline lacks
     extra: Sequence[str] = field(default=())  # overrides that the baseline has no match for
 
     def steps(self, seconds: float, device: str) -> int:
@@ -99,6 +100,7 @@ class Bench:
         settings = {
             "env": work.env,
             "+method": work.method,
+            "+tuned": work.tuned,
             "seed": list(range(work.seeds)),
             "steps": steps,
             "lanes": work.lanes,
@@ -159,6 +161,12 @@ def seeds(bench: Bench) -> None:
     _header("HeavenHell-3", "crax, k steps/s", "JAX", "Ratio", "crax, MB")
     for method, count in product(("gru", "gru_raux", "gru_craux"), (1, 5, 40)):
         bench.compare(f"{method}, seeds: {count}", Work(method=method, seeds=count))
+
+
+def same(bench: Bench) -> None:
+    _header("The paper's training alone, 40 seeds", "crax, k steps/s", "JAX", "Ratio", "crax, MB")
+    for method in ("gru", "gru_raux", "gru_craux"):
+        bench.compare(method, Work(method=method, tuned="paper"))
 
 
 def many(bench: Bench) -> None:
@@ -277,7 +285,7 @@ def start(bench: Bench) -> None:
 
 SECTIONS = {
     section.__name__: section
-    for section in (cells, cores, gymnasium, many, options, own, ppo, seeds, single, start, wide)
+    for section in (cells, cores, gymnasium, many, options, own, ppo, same, seeds, single, start, wide)
 }
 
 
