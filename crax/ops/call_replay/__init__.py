@@ -3,7 +3,6 @@
 import sys
 import warnings
 from collections.abc import Callable
-from functools import partial
 
 import torch
 
@@ -41,7 +40,10 @@ class CallReplay[Result]:
             return self.function()
         if self.calls and (self.sealed or self.python.is_current()):
             self._patience = 1
-            self._repeat()
+            if self.is_native:  # turning gradients off would take microseconds
+                self.calls[0]()
+            else:
+                _call_each(self.calls)
             return self._result
         self.calls, self.is_native, self._wait = [], False, self._wait - 1
         # A profiler would lose its place to the watching, and would see nothing of a replay.
@@ -60,7 +62,6 @@ class CallReplay[Result]:
             self._result = result
             calls = self._as_graph(recorder) if isinstance(recorder, Trace) else [*joined(recorder.calls)]
             self.calls, self.is_native = calls, [*map(type, calls)] == [NativeCall]
-            self._repeat = calls[0] if self.is_native else partial(_call_each, calls)
         return result
 
     @torch.no_grad()
