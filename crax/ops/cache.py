@@ -4,10 +4,8 @@ Numba's own cache overlooks edits to helpers, fails where it cannot write, and h
 a lock. Here each signature has a file, named by all that its machine code depends on.
 """
 
-import hashlib
 import pickle
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +16,13 @@ from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 
-from crax.errors import CraxError
 from crax.ops.source import Source
-from crax.system.files import replacing
+from crax.system.cache import keep, recall
 from crax.system.fingerprint import digest
 
 # Following names does not lead into the vector type's operators, or to the options of helpers.
 _SOURCES = digest(b"".join(Path(__file__).with_name(name).read_bytes() for name in ("simd.py", "kernel.py")))
 _VERSIONS = sys.version, numba.__version__, llvmlite.__version__
-_CHECKSUM = hashlib.sha256().digest_size
 
 
 def cached(compiled: Any) -> Any:
@@ -41,23 +37,12 @@ class _Cache(NullCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
-        try:
-            stored = self._file(signature, context.codegen()).read_bytes()
-        except OSError:
-            return None
-        checksum, content = stored[:_CHECKSUM], stored[_CHECKSUM:]
-        if checksum != hashlib.sha256(content).digest():
-            return None
-        return CompileResult._rebuild(context, *pickle.loads(content))
+        content = recall(self._file(signature, context.codegen()))
+        return CompileResult._rebuild(context, *pickle.loads(content)) if content else None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        if result.library.has_dynamic_globals:  # addresses, which mean nothing to another process
-            return
-        file, content = self._file(signature, result.codegen), dumps(result._reduce())
-        with suppress(OSError, CraxError):
-            file.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(file) as draft:
-                draft.write(hashlib.sha256(content).digest() + content)
+        if not result.library.has_dynamic_globals:  # addresses, which mean nothing to another process
+            keep(self._file(signature, result.codegen), dumps(result._reduce()))
 
     def _file(self, signature: Any, codegen: Any) -> Path:
         source, name = Source(), f"{self.function.__module__}.{self.function.__name__}"

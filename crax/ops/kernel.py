@@ -133,13 +133,13 @@ class Callback(Kernel):
     def __init__(self, function: Callable[..., None]) -> None:
         self.function = function
 
+    @torch.no_grad()  # as in a replay
     def _call(self, arguments: tuple[Any, ...]) -> None:
         self.function(*arguments)
 
     def bind(self, *arguments: Any) -> Callable[[], None]:
-        call = partial(self.function, *arguments)
-        call()
-        return call
+        self._call(arguments)
+        return partial(self.function, *arguments)
 
 
 def _unwrap(values: tuple[Any, ...]) -> tuple[Any, ...]:

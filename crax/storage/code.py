@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -12,8 +13,11 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+from platformdirs import user_cache_path
+
 from crax import HOMES
 from crax.errors import CraxError, require
+from crax.system.cache import keep, recall
 from crax.system.fingerprint import digest, fingerprint
 
 Modules = dict[str, str]  # each one's fingerprint, by its dotted name
@@ -23,6 +27,9 @@ TRAINING = "crax.execution.cohort"  # what it imports, and the components, make 
 # The parts of crax that only name, store, launch or show runs.
 _NO_NUMBERS = ("errors", "system", "storage", "agents", "report", "tracking", "tuning", "api", "cli")
 _INSTALLED = re.compile(r"/(?:site|dist)-packages/([^/]+)")
+# All that `_parse` depends on, besides its arguments.
+_PARSER = digest(Path(__file__).read_bytes() + Path(fingerprint.__code__.co_filename).read_bytes())
+_VERSION = _PARSER, HOMES, sys.version
 
 
 def modules_of(names: Iterable[str]) -> Modules:
@@ -91,12 +98,20 @@ def _read(name: str, file: Path) -> tuple[str, list[str]]:
     if file.suffix != ".py":
         return digest(file.read_bytes()), []
     try:
-        return _parse(file.read_bytes(), name if file.stem == "__init__" else name.rpartition(".")[0])
+        return _parse_once(file.read_bytes(), name if file.stem == "__init__" else name.rpartition(".")[0])
     except SyntaxError as error:
         raise CraxError(f"{file}, line {error.lineno}: {error.msg}") from error
 
 
 @cache
+def _parse_once(source: bytes, package: str) -> tuple[str, list[str]]:
+    """The answer is kept on disk, as every command and every worker asks about a hundred modules."""
+    file = user_cache_path("crax") / "modules" / digest(source + repr([package, _VERSION]).encode())
+    if not (content := recall(file)):
+        keep(file, content := json.dumps(_parse(source, package)).encode())
+    return tuple(json.loads(content))
+
+
 def _parse(source: bytes, package: str) -> tuple[str, list[str]]:
     """A module's fingerprint, and the dotted names that it imports."""
     tree = ast.parse(source)

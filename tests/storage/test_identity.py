@@ -19,6 +19,7 @@ from crax.execution.cohort import Cohort
 from crax.execution.runner import choose_device
 from crax.report import analyse
 from crax.report.wording import printed
+from crax.storage import code
 from crax.storage.other_code import other_code
 from crax.storage.results import read_runs
 from crax.storage.store import find_runs
@@ -112,6 +113,24 @@ def test_a_fingerprint_is_the_one_that_runs_stored_under_python_3_11():
 
 def test_a_deep_expression_has_a_fingerprint():
     assert fingerprint(ast.parse("1" + " + 1" * 900)) != fingerprint(ast.parse("2" + " + 1" * 900))
+
+
+def test_fingerprints_are_kept_on_disk_and_survive_damage(tmp_path, monkeypatch):
+    def read(source, package="own"):
+        code._parse_once.cache_clear()  # as in a new process
+        return code._parse_once(source, package)
+
+    parse, parsed = code._parse, []
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(code, "_parse", lambda *given: parsed.append(given) or parse(*given))
+    source = b"from . import part"
+    right = fingerprint(ast.parse(source)), ["own.part"]
+    assert read(source) == read(source) == right and len(parsed) == 1
+    (file,) = (path for path in (tmp_path / "cache").rglob("*") if path.is_file())
+    file.write_bytes(file.read_bytes().replace(b"part", b"pert"))
+    assert read(source) == right and len(parsed) == 2
+    assert read(source, "other")[1] == ["other.part"]
+    assert read(source + b"s")[0] != right[0]
 
 
 def test_only_the_code_that_a_run_uses_renames_it(edit):
