@@ -15,6 +15,7 @@ SHARED_POMDPS = Path(__file__).parents[2] / "shared" / "pomdp"
 
 def pytest_collection_finish():
     gc.freeze()  # the libraries stay, so no later collection need go through them
+    gc.set_threshold(50_000)  # configs and recordings make many small objects
 
 
 @pytest.fixture(scope="session")

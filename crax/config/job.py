@@ -14,7 +14,7 @@ from crax.config.compose import CONF
 from crax.config.schema import OPTIONS
 from crax.envs.pomdp import POMDP
 from crax.errors import require
-from crax.storage.code import TRAINING, Modules, is_crax, modules_of, modules_of_target, name_of_code
+from crax.storage.code import TRAINING, Modules, is_crax, modules_of, modules_of_targets, name_of_code
 from crax.storage.job import Job, Passed, with_passed
 from crax.storage.other_code import accepting
 from crax.storage.paths import hide
@@ -56,9 +56,11 @@ def make_job(cfg: DictConfig, passed: Passed | None = None) -> Job:
         _say_once(note)
     if not has_embedding(cfg, problem):
         del settings["embedding"]
-    training = modules_of([TRAINING])
-    for group in sorted(settings.keys() & OPTIONS.keys() - {"env"}):
-        training |= modules_passed(passed, group) or modules_of_target(config[group]["_target_"])
+    groups = sorted(settings.keys() & OPTIONS.keys() - {"env"})
+    targets = [config[group]["_target_"] for group in groups if group not in passed]
+    training = modules_of_targets([TRAINING, *targets])
+    for group in groups:
+        training |= modules_passed(passed, group)
     settings["env"], own = identify_problem(settings["env"], config["env"], problem, passed)
     if not isinstance(problem, POMDP):  # that is known by its tables, whichever code made them
         training |= own

@@ -5,7 +5,7 @@ import importlib.util
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.machinery import PathFinder
@@ -61,9 +61,10 @@ def own_modules(imported: Iterable[str]) -> Modules:
     )
 
 
-def modules_of_target(target: str) -> Modules:
-    require(any(_modules_along(target)), f"cannot find the module of _target_ {target}")
-    return modules_of([target])
+def modules_of_targets(targets: Sequence[str]) -> Modules:
+    for target in targets:
+        require(any(_modules_along(target)), f"cannot find the module of _target_ {target}")
+    return modules_of(targets)
 
 
 def name_of_code(modules: Modules) -> str:
