@@ -113,6 +113,19 @@ def test_the_rewritten_operators_compute_what_torch_does():
     torch.testing.assert_close(fusion._bmm(a, b), a @ b)
     torch.testing.assert_close(fusion._baddbmm(bias, a, b), a @ b + bias)
     torch.testing.assert_close(fusion._scatter_add(a @ b, -1, index, a), (a @ b).scatter_add(-1, index, a))
+    for x, dtype in (
+        (a, None),
+        (a, torch.float64),
+        (a > 0, None),
+        (a.masked_fill(index == 0, torch.inf), None),
+    ):
+        torch.testing.assert_close(fusion._cumsum(x, -1, dtype), x.cumsum(-1, dtype=dtype))
+
+
+def test_inductor_knows_every_option():
+    from torch._inductor import config
+
+    assert fusion.OPTIONS.keys() <= config.get_config_copy().keys()
 
 
 def test_a_gru_that_takes_its_steps_side_by_side_has_the_gradients_of_one_that_takes_them_in_turn():

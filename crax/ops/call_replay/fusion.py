@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, fx
-lazy from torch._inductor import config, standalone_compile
+lazy from torch._inductor import standalone_compile
 lazy from torch.fx.experimental.proxy_tensor import make_fx
 
 from crax.ops.call_replay.segments import Segment
@@ -20,6 +20,10 @@ OPTIONS: dict[str, Any] = {
     "deterministic": True,  # or it would choose the order of a sum by timing it
     "fallback_random": True,
     "split_reductions": False,
+    # A step's kernels are so small that only their number matters.
+    "aggressive_fusion": True,
+    "score_fusion_memory_threshold": 0,
+    "triton.autotune_at_compile_time": False,  # or kernels run on random inputs, whose indices may be bad
 }
 _compiled: dict[Any, Callable[..., object]] = {}
 
@@ -64,15 +68,16 @@ def _fused(plain: fx.GraphModule, layouts: list[_Layout]) -> Callable[..., objec
         _aten.bmm.default: _bmm,
         _aten.baddbmm.default: _baddbmm,
         _aten.scatter_add.default: _scatter_add,
+        _aten.cumsum.default: _cumsum,
     }
     graph = make_fx(plain, rules, tracing_mode="fake")(*examples)
     for node in graph.graph.nodes:
         node.meta.clear()
-    with config.patch(OPTIONS):
-        return standalone_compile(graph, examples, dynamic_shapes="from_example_inputs")
+    options = {"config_patches": OPTIONS}
+    return standalone_compile(graph, examples, dynamic_shapes="from_example_inputs", options=options)
 
 
-# Inductor fuses sums and products with their neighbours, but neither a matrix product nor a scatter.
+# Inductor fuses sums and products with their neighbours, but not a matrix product, a scatter or a scan.
 
 
 def _bmm(a: Tensor, b: Tensor) -> Any:
@@ -91,3 +96,10 @@ def _scatter_add(x: Tensor, axis: int, index: Tensor, values: Tensor) -> Any:
     for k in range(index.shape[-1]):
         x = x + values[..., k, None].where(index[..., k, None] == places, 0)
     return x
+
+
+def _cumsum(x: Tensor, axis: int, dtype: torch.dtype | None = None) -> Any:
+    if not (x.ndim and axis % x.ndim == x.ndim - 1 and x.shape[-1] <= FEW):
+        return NotImplemented
+    places = torch.arange(x.shape[-1], device=x.device)
+    return x[..., None, :].masked_fill(places > places[:, None], 0).sum(-1, dtype=dtype)
