@@ -20,7 +20,7 @@ OPTIONS: dict[str, Any] = {
     "deterministic": True,  # or it would choose the order of a sum by timing it
     "fallback_random": True,
     "split_reductions": False,
-    # A step's kernels are so small that only their number matters.
+    # Most of a step's kernels only copy or count, so they are joined even if they share no data.
     "aggressive_fusion": True,
     "score_fusion_memory_threshold": 0,
     "triton.autotune_at_compile_time": False,  # or kernels run on random inputs, whose indices may be bad
