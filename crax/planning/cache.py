@@ -12,8 +12,7 @@ import numpy as np
 from platformdirs import user_cache_dir
 
 from crax.envs.pomdp import POMDP
-from crax.errors import CraxError
-from crax.system.files import replacing
+from crax.system.cache import try_to_write
 
 VERSION = 1
 
@@ -62,10 +61,7 @@ def store(file: Path, found: ByHorizon) -> ByHorizon:
     entries = load(file)
     entries |= {horizon: entry.merged(entries.get(horizon, entry)) for horizon, entry in found.items()}
     rows = [{"horizon": horizon, **entry._asdict()} for horizon, entry in entries.items()]
-    with suppress(OSError, CraxError):
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(file) as draft:
-            draft.write(json.dumps({"version": VERSION, "bounds": rows}, indent=1).encode())
+    try_to_write(file, json.dumps({"version": VERSION, "bounds": rows}, indent=1).encode())
     return entries
 
 

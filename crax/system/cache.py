@@ -20,7 +20,11 @@ def recall(file: Path) -> bytes | None:
 
 
 def keep(file: Path, content: bytes) -> None:
+    try_to_write(file, hashlib.sha256(content).digest() + content)
+
+
+def try_to_write(file: Path, content: bytes) -> None:
     with suppress(OSError, CraxError):
         file.parent.mkdir(parents=True, exist_ok=True)
         with replacing(file) as draft:
-            draft.write(hashlib.sha256(content).digest() + content)
+            draft.write(content)

@@ -89,8 +89,8 @@ def _baddbmm(bias: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float =
 
 
 def _scatter_add(x: Tensor, axis: int, index: Tensor, values: Tensor) -> Any:
-    is_last = axis % x.ndim == x.ndim - 1 and x.shape[:-1] == index.shape[:-1] and index.shape == values.shape
-    if not is_last or index.shape[-1] > FEW:
+    same_rows = x.shape[:-1] == index.shape[:-1] and index.shape == values.shape
+    if not (same_rows and _is_short_last_axis(index, axis)):
         return NotImplemented
     places = torch.arange(x.shape[-1], device=x.device)
     for k in range(index.shape[-1]):
@@ -99,7 +99,11 @@ def _scatter_add(x: Tensor, axis: int, index: Tensor, values: Tensor) -> Any:
 
 
 def _cumsum(x: Tensor, axis: int, dtype: torch.dtype | None = None) -> Any:
-    if not (x.ndim and axis % x.ndim == x.ndim - 1 and x.shape[-1] <= FEW):
+    if not _is_short_last_axis(x, axis):
         return NotImplemented
     places = torch.arange(x.shape[-1], device=x.device)
     return x[..., None, :].masked_fill(places > places[:, None], 0).sum(-1, dtype=dtype)
+
+
+def _is_short_last_axis(x: Tensor, axis: int) -> bool:
+    return x.ndim > 0 and axis % x.ndim == x.ndim - 1 and x.shape[-1] <= FEW
