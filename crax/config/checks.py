@@ -12,7 +12,7 @@ from crax.config.components import name_of
 from crax.config.mistakes import unknown_key
 from crax.config.schema import OPTIONS
 from crax.envs.pomdp import POMDP
-from crax.errors import MeaninglessCombination, require
+from crax.errors import CraxError, MeaninglessCombination, require
 
 MAX_SEEDS = 10_000
 MAX_BATCH, MAX_ACTIVATIONS = 2**18, 2**26
@@ -43,7 +43,8 @@ def check_keys(node: DictConfig, prefix: str) -> None:
     rules = {field.name: field.metadata for field in fields(schema)}
     for key, value in node.items():
         name = f"{prefix}{key!s}"
-        require(key in rules, unknown_key(name, list(rules)))
+        if key not in rules:
+            raise CraxError(unknown_key(name, list(rules)))
         if isinstance(value, DictConfig):
             check_keys(value, f"{name}.")
         elif rule := rules[str(key)]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable
 from contextlib import contextmanager
+from contextvars import Context
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,7 @@ class Checked:
 
     def is_listed(self) -> bool:
         if self.source is None or not self.source.is_current():
-            self.read_source()
+            Context().run(self.read_source)  # unseen by call replay, as it is no part of the work
         return self._listed and not any(self._hooks)
 
     def read_source(self) -> None:

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numba
@@ -177,5 +177,11 @@ def _any_strides(value: Any) -> types.Type:
     """The type of a value, widened so that one compilation serves whole buffers and their slices."""
     if isinstance(value, tuple):
         return types.BaseTuple.from_types(list(map(_any_strides, value)))
-    kind = numba.typeof(value)
-    return kind.copy(layout="A") if isinstance(kind, types.Array) else kind
+    if isinstance(value, np.ndarray):
+        return _array_type(value.dtype, value.ndim, value.flags.writeable)
+    return numba.typeof(value)
+
+
+@cache
+def _array_type(dtype: np.dtype, ndim: int, is_writable: bool) -> types.Array:
+    return types.Array(numba.from_dtype(dtype), ndim, "A", readonly=not is_writable)

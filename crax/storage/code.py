@@ -149,7 +149,7 @@ def _locate(module: str, folders: tuple[str, ...] | None) -> tuple[Path | None, 
     if folders is not None:
         stems = [Path(folder, module.rpartition(".")[2]) for folder in folders]
         files = (file for stem in stems for file in (stem / "__init__.py", Path(f"{stem}.py")))
-        return next(filter(Path.is_file, files), None), tuple(map(str, stems))
+        return next(filter(Path.is_file, files), None), tuple(map(str, filter(Path.is_dir, stems)))
     with suppress(ValueError):  # no name, or a module with no file
         top = importlib.util.find_spec(module) or PathFinder.find_spec(module, [str(Path.cwd())])
         if top and module != SCRIPT:

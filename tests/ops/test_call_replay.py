@@ -4,6 +4,8 @@ import cProfile
 import itertools
 import pstats
 import random
+import threading
+from contextvars import Context
 from functools import partial
 
 import numpy as np
@@ -19,6 +21,7 @@ from crax.config.build import build
 from crax.ops.call_replay import CallReplay
 from crax.ops.call_replay.operators import as_steps
 from crax.ops.call_replay.recorder import Recorder
+from crax.ops.call_replay.watching import unwatched, watched_by
 from crax.ops.native import NativeCall
 from crax.ops.sums import window_sum
 from crax.training.rollout import Rollout
@@ -177,6 +180,31 @@ def test_a_profiler_is_left_in_place():
         for _ in range(4):
             replay()
     assert pstats.Stats(profile).get_stats_profile().func_profiles["pure"].ncalls == "4"
+
+
+def test_a_watcher_sees_its_own_thread_alone_and_outlasts_the_watcher_of_another():
+    def ours():
+        yield
+        yield
+
+    def theirs():
+        pass
+
+    def elsewhere():
+        with watched_by(lambda frame: other.append(frame.f_code)):
+            theirs()
+        theirs()
+
+    seen, other, begun = [], [], ours()
+    next(begun)
+    for _ in range(2):  # what ran unwatched the first time is still seen the second
+        with watched_by(lambda frame: seen.append(frame.f_code)):
+            thread = threading.Thread(target=elsewhere, context=Context())
+            thread.start(), thread.join()
+            next(begun, None)
+            with unwatched():
+                theirs()
+    assert seen == [ours.__code__] * 2 and other == [theirs.__code__] * 2
 
 
 class Own(crax.Encoder):

@@ -46,7 +46,7 @@ class CallReplay[Result]:
                 _call_each(self.calls)
             return self._result
         self.calls, self.is_native, self._wait = [], False, self._wait - 1
-        # A profiler would lose its place to the watching, and would see nothing of a replay.
+        # A profiler would see nothing of a replay.
         is_profiled = sys.getprofile() or sys.monitoring.get_tool(sys.monitoring.PROFILER_ID)
         return self.function() if self._wait >= 0 or is_profiled else self._record()
 

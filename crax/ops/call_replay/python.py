@@ -1,6 +1,5 @@
 """The Python that a call runs: whether it may be left out, and until when."""
 
-import sys
 from collections.abc import Generator, Iterable, Sized
 from contextlib import contextmanager
 from functools import partial
@@ -13,7 +12,8 @@ from torch import Tensor, nn
 
 from crax.ops import checked
 from crax.ops.call_replay.purity import is_inert, is_pure
-from crax.ops.source import Namespace, is_library, line_of, names_in
+from crax.ops.call_replay.watching import watched_by
+from crax.ops.source import Namespace, line_of, names_in
 
 _CODE = attrgetter("__code__")
 
@@ -24,15 +24,11 @@ class Python:
         self._owners: dict[int, Any] = {}  # every `self`, and its parts
         self._selves: dict[CodeType, dict[int, Any]] = {}
         self._closed_over: set[CodeType] = set()  # those whose closure holds something that is not inert
-        self._is_reading = False
 
     @contextmanager
     def watching(self) -> Generator[None]:
-        sys.setprofile(self._note)
-        try:
+        with watched_by(self._note):
             yield
-        finally:
-            sys.setprofile(None)
         self._owners = {n: owner for own in self._selves.values() for n, owner in own.items()}
         modules = [owner for owner in self._owners.values() if isinstance(owner, nn.Module)]
         self._owners |= {id(part): part for module in modules for part in module.modules()}
@@ -44,7 +40,8 @@ class Python:
         return next((f"{code.co_qualname} may do more than tensor operations" for code in doubtful), None)
 
     def doubtful(self) -> list[CodeType]:
-        return [code for code in self._codes if code in self._closed_over or not self._is_pure(code)]
+        modules = _namespaces(owner for owner in self._owners.values() if isinstance(owner, nn.Module))
+        return [code for code in self._codes if code in self._closed_over or not self._is_pure(code, modules)]
 
     def is_current(self) -> bool:
         """Whether every name that the code reads still means what it did, and every weight is in place."""
@@ -84,33 +81,22 @@ class Python:
         self._tensors = [value for value in self._values if isinstance(value, Tensor)]
         self._addresses = [*map(Tensor.data_ptr, self._tensors)]
 
-    def _is_pure(self, code: CodeType) -> bool:
+    def _is_pure(self, code: CodeType, of_all_modules: dict[int, Namespace]) -> bool:
         """A module's method reads that module and its parts. Any other function may be given any module."""
         own = [*self._selves.get(code, {}).values()]
         modules = [owner for owner in own if isinstance(owner, nn.Module)]
         parts = [part for module in modules for part in module.modules()]
-        others = [owner for owner in self._owners.values() if isinstance(owner, nn.Module)]
-        return is_pure(code, self._codes[code], _namespaces([*own, *(parts or others)]).values())
+        spaces = _namespaces([*own, *parts]) | ({} if parts else of_all_modules)
+        return is_pure(code, self._codes[code], spaces.values())
 
-    def _note(self, frame: FrameType, event: str, _: Any) -> None:
-        module = frame.f_globals
-        if frame.f_code is checked.Checked.read_source.__code__:  # no part of the work, and done only once
-            self._is_reading = event != "return"
-        if event != "call" or self._is_reading or _is_exempt(module):
-            return
+    def _note(self, frame: FrameType) -> None:
         code, variables = frame.f_code, frame.f_locals
-        self._codes[code] = module
+        self._codes[code] = frame.f_globals
         if "self" in variables:
             self._selves.setdefault(code, {})[id(variables["self"])] = variables["self"]
         is_comprehension = code.co_name.startswith("<") and code.co_name != "<lambda>"
         if not (is_comprehension or all(is_inert(variables.get(name)) for name in code.co_freevars)):
             self._closed_over.add(code)
-
-
-def _is_exempt(module: Namespace) -> bool:
-    """Libraries, the watching itself, and the constructors that Python writes for named tuples."""
-    is_constructor = module.get("__name__", "").startswith("namedtuple_")
-    return is_library(module) or module.get("__package__") == __package__ or is_constructor
 
 
 def _namespaces(owners: Iterable[Any]) -> dict[int, Namespace]:

@@ -1,10 +1,8 @@
 """Notes the kernels and torch operations of one call, backward passes included, on memory that stays."""
 
-import sys
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Generator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 
 from crax.ops.call_replay import elementwise
 from crax.ops.call_replay.operators import as_call, as_steps, makes_tensors
+from crax.ops.call_replay.watching import unwatched
 from crax.ops.kernel import RECORDER, Kernel
 
 _aten = torch.ops.aten
@@ -133,13 +132,3 @@ def _each(function: Callable[[Tensor], Any], value: Any) -> Any:
     if isinstance(value, tuple | list):
         return getattr(value, "_make", type(value))([_each(function, part) for part in value])
     return function(value) if isinstance(value, Tensor) else value
-
-
-@contextmanager
-def unwatched() -> Generator[None]:
-    profile = sys.getprofile()
-    sys.setprofile(None)
-    try:
-        yield
-    finally:
-        sys.setprofile(profile)

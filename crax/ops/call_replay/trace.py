@@ -11,7 +11,8 @@ from numpy.lib.stride_tricks import as_strided
 from torch import Tensor, UntypedStorage
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from crax.ops.call_replay.recorder import Recorder, unwatched
+from crax.ops.call_replay.recorder import Recorder
+from crax.ops.call_replay.watching import unwatched
 
 _aten = torch.ops.aten
 _ANYWHERE = np.zeros(1, np.uint8)  # for arrays that are compared by address, and never read

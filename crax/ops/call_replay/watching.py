@@ -1,0 +1,63 @@
+"""Shows a watcher the frame of each function that runs in its thread, unless that is a library's."""
+
+import sys
+import threading
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from sys import monitoring
+from types import FrameType
+
+from crax.ops.source import Namespace, is_library
+
+type Watcher = Callable[[FrameType], None]
+
+_EVENTS = monitoring.events.PY_START, monitoring.events.PY_RESUME
+_TOOL = 4  # Python sets 0, 1, 2 and 5 aside for debuggers, coverage, profilers and optimizers
+_WATCHER: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+_watchers: list[Watcher] = []  # of all threads, as events are on for all of them or for none
+_lock = threading.Lock()
+
+
+@contextmanager
+def watched_by(watcher: Watcher) -> Generator[None]:
+    with _lock:
+        _watchers.append(watcher)
+        monitoring.set_events(_TOOL, sum(_EVENTS))
+    token = _WATCHER.set(watcher)
+    try:
+        yield
+    finally:
+        _WATCHER.reset(token)
+        with _lock:
+            _watchers.remove(watcher)
+            monitoring.set_events(_TOOL, sum(_EVENTS) if _watchers else 0)
+
+
+@contextmanager
+def unwatched() -> Generator[None]:
+    token = _WATCHER.set(None)
+    try:
+        yield
+    finally:
+        _WATCHER.reset(token)
+
+
+def _started(*_: object) -> object:
+    frame = sys._getframe(1)
+    if _is_exempt(frame.f_globals):
+        return monitoring.DISABLE
+    if watcher := _WATCHER.get():
+        watcher(frame)
+    return None
+
+
+def _is_exempt(module: Namespace) -> bool:
+    """Libraries, the watching itself, and the constructors that Python writes for named tuples."""
+    is_constructor = module.get("__name__", "").startswith("namedtuple_")
+    return is_library(module) or module.get("__package__") == __package__ or is_constructor
+
+
+monitoring.use_tool_id(_TOOL, "crax")
+for _event in _EVENTS:
+    monitoring.register_callback(_TOOL, _event, _started)
