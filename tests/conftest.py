@@ -5,11 +5,9 @@ import signal
 from pathlib import Path
 
 import pytest
-from filelock import FileLock
 
 # Compiled kernels go here, for these tests and the commands that they start, not in the user's cache.
-CACHE = Path(__file__).parents[1] / "build" / "test-cache"
-os.environ["XDG_CACHE_HOME"] = str(CACHE)
+os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / "build" / "test-cache")
 os.environ["WANDB_MODE"] = "disabled"  # a developer's key must not upload test runs
 
 SHARED_POMDPS = Path(__file__).parents[2] / "shared" / "pomdp"
@@ -33,21 +31,6 @@ def one_thread():
     import torch
 
     torch.set_num_threads(1)
-
-
-@pytest.fixture(autouse=True, scope="session")
-def one_compilation_of_each_kernel():
-    """A worker waits for another that compiles the same kernel, and then finds it in the cache."""
-    from crax.ops.kernel import Kernel
-
-    compile = Kernel._compile
-
-    def compile_in_turn(kernel, signature):
-        function = kernel.compiled.py_func
-        with FileLock(CACHE / "locks" / f"{function.__module__}.{function.__name__}"):
-            compile(kernel, signature)
-
-    Kernel._compile = compile_in_turn
 
 
 @pytest.fixture(autouse=True)
