@@ -13,7 +13,8 @@ from crax.ops.source import Namespace, is_library
 type Watcher = Callable[[FrameType], None]
 
 _EVENTS = monitoring.events.PY_START, monitoring.events.PY_RESUME
-_TOOL = 4  # Python sets 0, 1, 2 and 5 aside for debuggers, coverage, profilers and optimizers
+# Python sets the first three numbers aside for debuggers, coverage and profilers.
+_TOOL = next(n for n in (4, 3, 5) if not monitoring.get_tool(n))
 _WATCHER: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 _watchers: list[Watcher] = []  # of all threads, as events are on for all of them or for none
 _lock = threading.Lock()
