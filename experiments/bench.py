@@ -135,17 +135,19 @@ class Bench:
         return _rate(self.run(command + [f"--{k}={v}" for k, v in flags.items() if v], **environment))
 
     def median(self, measure: Callable[[], Sequence[float]]) -> list[float]:
-        return [
-            statistics.median(column)
-            for column in zip(*(measure() for _ in range(self.repeats)), strict=True)
-        ]
+        return _medians([measure() for _ in range(self.repeats)])
 
     def compare(self, name: str, work: Work) -> tuple[float, float]:
-        if work.extra:
-            (ours, memory), theirs = self.median(lambda: self.crax_rate(work)), 0.0
-        else:
-            ours, memory, theirs = self.median(lambda: (*self.crax_rate(work), self.jax_rate(work)))
-        versus = (f"{theirs / 1e3:,.1f}", f"{ours / theirs:.2f}") if theirs else ("", "")
+        turns = [
+            (*self.crax_rate(work), 0.0 if work.extra else self.jax_rate(work)) for _ in range(self.repeats)
+        ]
+        ours, memory, theirs = _medians(turns)
+        versus = ("", "")
+        if theirs:
+            # A wide range shows that the machine's speed changed between the timings.
+            ratios = [own / other for own, _, other in turns]
+            spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" if self.repeats > 1 else ""
+            versus = f"{theirs / 1e3:,.1f}", f"{ours / theirs:.2f}{spread}"
         _row(name, f"{ours / 1e3:,.1f}", *versus, f"{memory:,.0f}")
         return ours, theirs
 
@@ -287,6 +289,10 @@ SECTIONS = {
     section.__name__: section
     for section in (cells, cores, gymnasium, many, options, own, ppo, same, seeds, single, start, wide)
 }
+
+
+def _medians(turns: Sequence[Sequence[float]]) -> list[float]:
+    return [statistics.median(column) for column in zip(*turns, strict=True)]
 
 
 def _progress_rate(crax: Process) -> float:
