@@ -91,11 +91,10 @@ def train(
 def reusing_workers() -> Generator[None]:
     """In this block, a job takes over the workers of the last one, which spares it their start."""
     spare: list[_Process] = []
-    token = _SPARE.set(spare)
     try:
-        yield
+        with _SPARE.set(spare):
+            yield
     finally:
-        _SPARE.reset(token)
         _stop(spare)
 
 

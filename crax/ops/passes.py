@@ -54,11 +54,8 @@ class Passes:
     @contextmanager
     def offered(self, is_current: bool = True) -> Generator[None]:
         """Only while no optimizer has moved since acting, as torch does not count a kernel's writes."""
-        token = PASSES.set(self if is_current else None)
-        try:
+        with PASSES.set(self if is_current else None):
             yield
-        finally:
-            PASSES.reset(token)
 
     def room(self, weights: Sequence[Tensor], inputs: Sequence[Tensor], *widths: int) -> tuple[Tensor, ...]:
         """Where to keep a step's results, each [seeds, lanes, width]. Nowhere, if the inputs are no step."""

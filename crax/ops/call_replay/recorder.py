@@ -47,12 +47,8 @@ class Recorder(TorchDispatchMode):
         self._add()
 
     def kernel(self, kernel: Kernel, arguments: tuple[Any, ...]) -> None:
-        with unwatched(), _disable_current_modes(), torch.no_grad():
-            RECORDER.set(None)
-            try:
-                self._add(kernel.bind(*self._lasting(arguments)))
-            finally:
-                RECORDER.set(self)
+        with unwatched(), _disable_current_modes(), torch.no_grad(), RECORDER.set(None):
+            self._add(kernel.bind(*self._lasting(arguments)))
         if self.device.type != "cpu":
             self.refusal = "it runs code on the CPU"
 

@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Generator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from sys import monitoring
 from types import FrameType
@@ -25,23 +25,17 @@ def watched_by(watcher: Watcher) -> Generator[None]:
     with _lock:
         _watchers.append(watcher)
         monitoring.set_events(_TOOL, sum(_EVENTS))
-    token = _WATCHER.set(watcher)
     try:
-        yield
+        with _WATCHER.set(watcher):
+            yield
     finally:
-        _WATCHER.reset(token)
         with _lock:
             _watchers.remove(watcher)
             monitoring.set_events(_TOOL, sum(_EVENTS) if _watchers else 0)
 
 
-@contextmanager
-def unwatched() -> Generator[None]:
-    token = _WATCHER.set(None)
-    try:
-        yield
-    finally:
-        _WATCHER.reset(token)
+def unwatched() -> AbstractContextManager[object]:
+    return _WATCHER.set(None)
 
 
 def _started(*_: object) -> object:
