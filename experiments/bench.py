@@ -15,10 +15,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import product, takewhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from time_sharing import SHARE, taking_turns
 
 BASELINES = Path(__file__).parent / "baselines"
 OWN = Path(__file__).resolve().parent / "own_gru"
@@ -79,24 +82,44 @@ class Bench:
     def __init__(self, device: str, seconds: float, repeats: int) -> None:
         self.device, self.seconds, self.repeats = device, seconds, repeats
 
-    def run(self, command: Sequence[str], cores: int = 1, check: bool = True, **environment: str) -> Process:
+    def launch(self, command: Sequence[str], cores: int, apart: bool, **environment: str) -> subprocess.Popen:
+        """If it is `apart`, it and its workers make a process group of their own."""
         usable = sorted(os.sched_getaffinity(0))
-        began = time.perf_counter()
-        with subprocess.Popen(
+        return subprocess.Popen(
             [sys.executable, *command],
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
             env=os.environ | environment,
+            process_group=0 if apart else None,
             preexec_fn=lambda: os.sched_setaffinity(0, usable[:cores] if self.device == "cpu" else usable),
-        ) as process:
+        )
+
+    def run(
+        self,
+        command: Sequence[str],
+        cores: int = 1,
+        check: bool = True,
+        baseline: subprocess.Popen | None = None,
+        **environment: str,
+    ) -> Process:
+        """It takes turns with a `baseline`, which is then told to finish."""
+        began = time.perf_counter()
+        with (
+            self.launch(command, cores, bool(baseline), **environment) as process,
+            taking_turns(baseline.pid, process.pid) if baseline else nullcontext(),
+        ):
             output = process.stdout.read()
             _, status, usage = os.wait4(process.pid, 0)
+            if baseline:
+                baseline.stdin.close()
+                baseline.wait()
         if check and status:
             sys.exit(f"{' '.join(command)} failed:\n{output}")
         return Process(output, time.perf_counter() - began, usage)
 
-    def crax(self, work: Work, steps: int, *overrides: str, cores: int = 1, **environment: str) -> Process:
+    def crax(self, work: Work, steps: int, *overrides: str, **options: Any) -> Process:
         settings = {
             "env": work.env,
             "+method": work.method,
@@ -117,37 +140,46 @@ class Bench:
         overrides = (*(f"{k}={v}" for k, v in settings.items() if v is not None), *work.extra, *overrides)
         with tempfile.TemporaryDirectory() as folder:
             command = ["-m", "crax", "+experiment=bench", f"output_dir={folder}", *overrides]
-            return self.run(command, cores, **environment)
+            return self.run(command, **options)
 
-    def crax_rate(self, work: Work, cores: int = 1, **environment: str) -> tuple[float, float]:
+    def crax_rate(self, work: Work, cores: int = 1, **options: Any) -> tuple[float, float]:
         """The rate in its last progress line, and the peak memory of its largest process in MB."""
-        process = self.crax(work, work.steps(self.seconds * cores, self.device), cores=cores, **environment)
+        process = self.crax(work, work.steps(self.seconds * cores, self.device), cores=cores, **options)
         return _progress_rate(process), process.usage.ru_maxrss / 1024
 
-    def jax_rate(self, work: Work) -> float:
+    def both_rates(self, work: Work) -> tuple[float, float, float]:
+        """What `crax_rate` gives, and the baseline's rate, or 0 if it cannot do this work."""
+        if work.extra:
+            return *self.crax_rate(work), 0.0
         flags = {key: getattr(work, key) for key in ("seeds", "width", "lanes", "window", "size", "epochs")}
-        shorter = max(8, work.seeds / 8) if self.device == "cpu" else 8  # it is slower, and runs twice
+        shorter = max(8, work.seeds / 8) if self.device == "cpu" else 8  # it is slower, and runs repeatedly
         flags["steps"] = work.steps(self.seconds / shorter, self.device)
         command = [str(BASELINES / "jax_baseline.py"), work.env, METHODS[work.method][0]]
+        command += [f"--{key}={value}" for key, value in flags.items() if value]
         environment = {"JAX_PLATFORMS": self.device, "JAX_COMPILATION_CACHE_DIR": "build/jax-cache"}
         if self.device == "cuda":
             environment["XLA_FLAGS"] = f"{XLA_COMMAND_BUFFERS} --xla_gpu_graph_min_graph_size=2"
-        return _rate(self.run(command + [f"--{k}={v}" for k, v in flags.items() if v], **environment))
+            # One after the other, as a GPU goes on with the work of a stopped process.
+            return *self.crax_rate(work), _rate(self.run(command, **environment).output)
+        with self.launch([*command, "--repeat"], 1, True, **environment) as baseline:
+            output = "".join(takewhile(lambda line: line != "timing\n", baseline.stdout))
+            ours, memory = self.crax_rate(work, baseline=baseline)
+            output += baseline.stdout.read()
+        if baseline.returncode:
+            sys.exit(f"{' '.join(command)} failed:\n{output}")
+        return ours / SHARE, memory, _rate(output) / SHARE
 
     def median(self, measure: Callable[[], Sequence[float]]) -> list[float]:
         return _medians([measure() for _ in range(self.repeats)])
 
     def compare(self, name: str, work: Work) -> tuple[float, float]:
-        turns = [
-            (*self.crax_rate(work), 0.0 if work.extra else self.jax_rate(work)) for _ in range(self.repeats)
-        ]
+        turns = [self.both_rates(work) for _ in range(self.repeats)]
         ours, memory, theirs = _medians(turns)
         versus = ("", "")
         if theirs:
-            # A wide range shows that the machine's speed changed between the timings.
             ratios = [own / other for own, _, other in turns]
             spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" if self.repeats > 1 else ""
-            versus = f"{theirs / 1e3:,.1f}", f"{ours / theirs:.2f}{spread}"
+            versus = f"{theirs / 1e3:,.1f}", f"{statistics.median(ratios):.2f}{spread}"
         _row(name, f"{ours / 1e3:,.1f}", *versus, f"{memory:,.0f}")
         return ours, theirs
 
@@ -235,7 +267,7 @@ def single(bench: Bench) -> None:
     for method in ("gru", "gru_craux"):
         work, ppo = Work(method=method, seeds=1), [str(BASELINES / "recurrent_ppo.py")]
         ours, theirs = bench.median(
-            lambda work=work, ppo=ppo: (bench.crax_rate(work)[0], _rate(bench.run(ppo)))
+            lambda work=work, ppo=ppo: (bench.crax_rate(work)[0], _rate(bench.run(ppo).output))
         )
         _row(method, f"{ours / 1e3:.1f}", f"{theirs / 1e3:.1f}", f"{ours / theirs:.1f}")
 
@@ -258,7 +290,7 @@ def gymnasium(bench: Bench) -> None:
                 bench.crax(Work("gymnasium", "gru", seeds, extra=own), 4 * steps, PYTHONPATH=path)
                 for seeds in (1, 8)
             )
-            return [*map(_progress_rate, ours), _rate(bench.run(ppo, PYTHONPATH=path))]
+            return [*map(_progress_rate, ours), _rate(bench.run(ppo, PYTHONPATH=path).output)]
 
         *ours, theirs = rates = bench.median(measure)
         _row(name, *(f"{n / 1e3:.2f}" for n in rates), ", ".join(f"{n / theirs:.1f}" for n in ours))
@@ -300,8 +332,9 @@ def _progress_rate(crax: Process) -> float:
     return float(number) * {"": 1, "k": 1e3, "M": 1e6}[prefix]
 
 
-def _rate(baseline: Process) -> float:
-    return json.loads(baseline.output.splitlines()[-1])["steps_per_second"]
+def _rate(output: str) -> float:
+    """From a baseline's last line."""
+    return json.loads(output.splitlines()[-1])["steps_per_second"]
 
 
 def _header(*names: str) -> None:

@@ -10,6 +10,8 @@ It shares no code with crax, so its learning curves are also a second opinion.
 import argparse
 import json
 import math
+import select
+import sys
 import time
 from typing import NamedTuple
 
@@ -284,6 +286,7 @@ def main() -> None:
     parser.add_argument("--width", type=int, default=HIDDEN)
     parser.add_argument("--epochs", type=int, default=EPOCHS, help="more than 1 is PPO")
     parser.add_argument("--size", type=int, help="of HeavenHell or Shopping")
+    parser.add_argument("--repeat", action="store_true", help="train again and again, until the input ends")
     args = parser.parse_args()
     LANES, WINDOW, HIDDEN, EPOCHS = args.lanes, args.window, args.width, args.epochs
     tables = DOMAINS[args.env](args.size) if args.size else DOMAINS[args.env]()
@@ -295,9 +298,13 @@ def main() -> None:
     train = jax.jit(jax.vmap(trainer.train)).lower(keys).compile()
     compiled = time.perf_counter()
     train(keys).block_until_ready()  # the first call also pays for its memory
+    if args.repeat:
+        print("timing", flush=True)
     warm = time.perf_counter()
-    curves = np.asarray(train(keys))
-    seconds = time.perf_counter() - warm
+    curves, runs = np.asarray(train(keys)), 1
+    while args.repeat and not select.select([sys.stdin], [], [], 0)[0]:
+        curves, runs = np.asarray(train(keys)), runs + 1
+    seconds = (time.perf_counter() - warm) / runs
     report = {
         "env": args.env,
         "method": args.method,
