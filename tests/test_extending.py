@@ -110,6 +110,10 @@ def test_every_example_of_the_manual_at_once_trains_resumes_and_is_measured(monk
     np.testing.assert_equal(numbers(whole.run(1)), numbers(resumed.run(1)))
     assert crax.load_results("whole").iloc[-1][["aux_loss", "rl_loss", "hidden_r2_aux"]].notna().all()
     assert len(crax.load_agent("whole", seed=0, trust_code=True).evaluate(5)) == 5
+    longer = Cohort(job(*common, "steps=21000"), [0, 1], "cpu").trainer
+    for _ in range(3):  # two fill the buffer for replay
+        longer.update()
+    assert longer._update_quickly.calls, longer.refusal
 
 
 def test_the_tutorial():

@@ -15,6 +15,7 @@ import time
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import filelock
@@ -24,6 +25,8 @@ from crax.errors import CraxError
 from crax.execution.cohort import Cohort
 from crax.execution.extension import borrowed_checkpoint, shorter_runs
 from crax.execution.pool import GRACE_SECONDS
+from crax.ops.source import is_library
+from crax.storage.code import is_crax
 from crax.storage.job import Job, split_evenly
 from crax.storage.store import FAILED, Arrays, Damaged, load_arrays
 from crax.system.signals import watch_parent
@@ -105,6 +108,8 @@ class Worker:
             self.send(
                 seeds=cohort.seeds, steps=cohort.steps, latest=cohort.curves.latest_return(), trained=True
             )
+            if refusal := cohort.trainer.refusal:
+                self.send(notice=f"{self.job.title} trains slowly, without call replay, as {refusal}")
 
         def goes_on() -> bool:
             return cohort.updates != until and not self.stop.is_set()
@@ -129,6 +134,18 @@ class Worker:
         if cohort.updates:
             for action in intervals:
                 action()
+
+
+def _describe(error: Exception) -> str:
+    """One that crax did not foresee names the last line of the user's code that led to it."""
+    if isinstance(error, CraxError):
+        return str(error)
+    places = [
+        f" (at {Path(frame.f_code.co_filename).name}:{line})"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not (is_library(frame.f_globals) or is_crax(frame.f_globals.get("__name__", "")))
+    ]
+    return f"{type(error).__name__}: {error}{''.join(places[-1:])}"
 
 
 def main() -> int:
@@ -156,7 +173,7 @@ def main() -> int:
         try:
             Worker(job, device, send, stop).train()
         except Exception as error:
-            send(error=str(error) if isinstance(error, CraxError) else f"{type(error).__name__}: {error}")
+            send(error=_describe(error))
             print(time.ctime(), f"seeds {job.seeds}", traceback.format_exc(), file=sys.stderr)
             return 1
         if stop.is_set():

@@ -7,6 +7,9 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from crax.population.attributes import plain_values, put_back
+from crax.population.stack import Stack
+
 
 def map_tensors[Nested](function: Callable[..., Any], first: Nested, *others: Any) -> Nested:
     """Applies a function to the tensors in the same place in each argument."""
@@ -25,10 +28,13 @@ def register(module: nn.Module, name: str, tensors: Any) -> None:
 
 @contextmanager
 def unchanged(module: nn.Module) -> Generator[None]:
-    """In eval mode, and with its buffers put back afterwards. A user's module may keep statistics."""
+    """In eval mode, and with its state put back afterwards. A user's module may keep statistics."""
     saved, training = [buffer.clone() for buffer in module.buffers()], module.training
+    plain = {part: plain_values(part.module) for part in module.modules() if isinstance(part, Stack)}
     module.eval()
     yield
+    for stack, values in plain.items():
+        put_back(stack.module, values)
     for buffer, before in zip(module.buffers(), saved, strict=True):
         buffer.copy_(before)
     module.train(training)

@@ -72,7 +72,7 @@ class Adam(nn.Module):
         self.counts[:, places] += 1
         rules = self.correct_bias(self.rules[places].clone(), self.counts[0, places])
         weights = [self.weights[n] for n in used]
-        given = tuple(gradients[weight].contiguous() for weight in weights)  # type: ignore[union-attr]
+        given = _in_rows([gradients[weight].contiguous() for weight in weights])  # type: ignore[union-attr]
         cooled = exp(self.heat_exponent * log(heat)).clamp(min=LEAST_RATE)
         length, lr = norm(given), self.lr * self.schedule(progress) * cooled
         self.move(used, weights, given, (self.max_grad_norm / length).clamp(max=1), lr, rules)
@@ -88,7 +88,7 @@ class Adam(nn.Module):
     ) -> None:
         """`descend`, with the moments in the places `used`."""
         means, squares = zip(*(self.moments[n] for n in used), strict=True)
-        descend(tuple(weights), tuple(gradients), means, squares, scale, *rest)
+        descend(_in_rows(weights), tuple(gradients), _in_rows(means), _in_rows(squares), scale, *rest)
 
     def correct_bias(self, rules: Tensor, counts: Tensor) -> Tensor:
         """Both moments start at 0, so they fall short after `counts` [weights] steps. Changes `rules`."""
@@ -106,3 +106,8 @@ class RMSprop(Adam):
 
     def correct_bias(self, rules: Tensor, counts: Tensor) -> Tensor:
         return rules
+
+
+def _in_rows(tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """A weight that is one number for each seed, [seeds], as [seeds, 1]."""
+    return tuple(x if x.ndim > 1 else x.detach()[:, None] for x in tensors)

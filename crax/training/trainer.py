@@ -51,6 +51,8 @@ class Trainer(nn.Module):
         self.updates = nn.Buffer(torch.zeros_like(rollout.stream))  # [seeds], all alike
         # A GPU replays from the first update, as a plain one would round differently after resuming.
         wait = int(self.updates.is_cpu) if self.total_updates > SHORT_RUN else SHORT_RUN
+        if replay is not None:  # until it holds a whole segment, updates differ
+            wait = max(wait, -(-replay.length // replay.window))
         self._update_quickly = CallReplay(self._update, self.updates.device, wait, fuse=True)
 
     @property
@@ -63,6 +65,11 @@ class Trainer(nn.Module):
     def runs_only_kernels(self) -> bool:
         """Whether an update is replayed with no call of torch, or of any other Python."""
         return self._update_quickly.is_native
+
+    @property
+    def refusal(self) -> str | None:
+        """Why its update is not replayed, once that has been tried."""
+        return self._update_quickly.refusal
 
     def seal(self) -> None:
         """Promises that no code, setting or weight of this trainer will be replaced."""

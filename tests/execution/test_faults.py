@@ -1,5 +1,6 @@
 """Whatever befalls a command, nothing finished is lost, nothing hangs, and it says what happened."""
 
+import linecache
 import os
 import random
 import resource
@@ -8,6 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import own_learner
 import pytest
 from helpers import job
 from studies import (
@@ -208,11 +210,18 @@ def test_a_diverged_seed_fails_alone_and_stays_failed():
     assert points.to_dict() == {(0, "finished"): 1260, (1, "failed"): 390, (2, "finished"): 1260}
 
 
+def test_a_long_run_says_why_it_is_not_replayed():
+    [notice] = {*train(own_job("seed=0", "steps=21000"), stop_after=3)}
+    assert "without call replay, as Watched.loss in own_learner.py reads a value out of a tensor" in notice
+
+
 def test_failed_jobs_do_not_stop_a_sweep_and_are_all_listed():
     sweep = ["learner=own", "+learner.crash=1,0,2", "+learner.diverge=1", "seed=0,1", "workers=1"]
     output = Command("-m", *STUDY, *sweep, "--config-dir=conf").end(1)
     failures = output.partition("3 of 3 jobs failed:\n")[2].splitlines()
     assert "seed 1 diverged" in failures[2] and "crax-report study" in output
     for number, line in ((1, 0), (2, 4)):
-        assert failures[line].endswith(f"(+learner.crash={number}): RuntimeError: crash number {number}")
+        error, _, place = failures[line].rpartition(" (at own_learner.py:")
+        assert error.endswith(f"(+learner.crash={number}): RuntimeError: crash number {number}")
+        assert "raise" in linecache.getline(own_learner.__file__, int(place.removesuffix(")")))
         assert "own_learner.py" in Path(failures[line + 1].removeprefix("    log: ")).read_text()

@@ -7,6 +7,7 @@ import random
 import threading
 from contextvars import Context
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -73,6 +74,11 @@ def test_two_rollouts_of_one_agent_keep_their_recordings(name, eager_replay):
     assert all(recordings) and recordings[0] is recordings[2] and recordings[1] is recordings[3]
 
 
+class Pair(NamedTuple):
+    one: torch.Tensor
+    other: int
+
+
 class Tally:
     seen = SEEN
 
@@ -88,6 +94,28 @@ class Part(nn.Module):
         self.x.mul_(self.gain).add_(torch.tensor([1.0, 2, 3]).mul_(2) + torch.rand(3)).add_(
             self.layer(-self.x)
         ).clamp_(max=1e3)
+
+    def pure_with_checks(self):
+        if not hasattr(self, "layer") or next(self.buffers()).ndim != 1:
+            raise ValueError("never")
+        self.x += Pair(self.x, 1).other
+
+    def pure_with_a_moving_end(self):
+        self.x.add_(torch.linspace(0, self.x[0], 3) + 1)
+
+    def pure_with_losses(self):
+        p = self.x.sigmoid()
+        self.x.add_(torch.arange(3) * nn.functional.binary_cross_entropy(p, p.flip(0)))
+        self.x.sub_(nn.functional.huber_loss(p, self.x) + nn.functional.soft_margin_loss(p, self.x))
+
+    def builds_from_numbers(self):
+        self.x.add_(torch.tensor([self.x[0], 1, 2]))
+
+    def builds_from_whole_numbers(self):
+        self.x.add_(self.x.new_tensor([self.x[0].long()], dtype=torch.long))
+
+    def splits(self):
+        self.x.add_(self.x.tensor_split(self.x[:1].long() % 3)[0].sum() + 1)
 
     def counts(self):
         self.count += 1
@@ -146,7 +174,9 @@ def test_only_python_that_cannot_matter_is_left_out(name, capsys):
 
     replay, *ours = run(partial(CallReplay, device=CPU))
     assert ours == [*run(lambda function: function)[1:]]
-    assert bool(replay.calls) == (name == "pure"), replay.refusal
+    assert bool(replay.calls) == name.startswith("pure"), replay.refusal
+    assert replay.calls or replay.refusal.startswith(f"Part.{name} in test_call_replay.py ")
+    assert "__float__" not in vars(torch.Tensor)
 
 
 @pytest.mark.parametrize(
@@ -219,11 +249,25 @@ class Own(crax.Encoder):
         return self.drop(self.norm(state)).sort(-1).values, state
 
 
-@pytest.mark.filterwarnings("ignore:There is a performance drop")
-def test_a_users_encoder_is_replayed_to_the_bit():
+class OwnTask(crax.Task):
+    """The older `weight_norm` leaves a tensor of vmap's in an attribute."""
+
+    def __init__(self, spec, x_width):
+        super().__init__()
+        self.head, self.calls = nn.utils.weight_norm(nn.Linear(x_width, 1)), nn.Buffer(torch.zeros(()))
+
+    def forward(self, x, steps):
+        self.calls += 1
+        return self.calls * (self.head(x)[..., 0] - steps.reward).square().mean()
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop", "ignore:.*weight_norm.* is deprecated")
+def test_a_users_encoder_and_task_are_replayed_to_the_bit():
+    own = {"representation": {"_target_": Own}, "aux_task": {"_target_": OwnTask}}
+
     def states(replay):
         torch.manual_seed(0)
-        built = build(job(*SMALL).config | {"representation": {"_target_": Own}}, [0, 1])
+        built = build(job(*SMALL, "aux_topology=raux").config | own, [0, 1])
         if not replay:
             built._update_quickly = built._update
         for _ in range(4):

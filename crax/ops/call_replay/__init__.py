@@ -7,6 +7,7 @@ from collections.abc import Callable
 import torch
 
 from crax.ops import checked
+from crax.ops.call_replay.conversions import watching_conversions
 from crax.ops.call_replay.fusion import as_call
 from crax.ops.call_replay.python import Python
 from crax.ops.call_replay.recorder import Recorder
@@ -55,7 +56,12 @@ class CallReplay[Result]:
         self.python = python = Python()
         recorder = Recorder(self.device) if self.device.type == "cpu" else Trace(self.device)
         # A GPU's backward pass would run in another thread, which is not watched.
-        with torch.autograd.set_multithreading_enabled(False), recorder, python.watching():
+        with (
+            torch.autograd.set_multithreading_enabled(False),
+            watching_conversions(),
+            recorder,
+            python.watching(),
+        ):
             result = self.function()
         self.refusal = recorder.refusal or python.refusal()
         if not self.refusal:

@@ -13,6 +13,9 @@ _CONSTANTS = ("zeros", "ones", "full", "scalar_tensor", "zero")
 _COPIES = ("copy", "fill", "clone", "_to_copy")
 _INDEXED = {"gather": Op.gather, "index_select": Op.gather, "scatter": Op.copy, "scatter_add": Op.add}
 _REDUCTIONS = {"sum": Op.add, "amax": Op.maximum, "amin": Op.minimum}
+# Those that torch writes to a given tensor as it would to a new one. Some losses use it as scratch space.
+_OUT_TAGS = {torch.Tag.pointwise, torch.Tag.reduction}
+_OUT_NAMES = {"mm", "bmm", "addmm", "baddbmm", "cat", "stack"}
 
 
 def makes_tensors(operator: Any) -> bool:
@@ -27,7 +30,7 @@ def as_steps(operator: Any, arguments: tuple[Any, ...], keys: dict[str, Any], re
         return []
     if name.removeprefix("new_").removesuffix("_like") in _CONSTANTS:
         return [_copy(result, result.flatten()[:1].sum(dtype=result.dtype))]
-    if name in ("arange", "linspace"):
+    if name in ("arange", "linspace") and not any(isinstance(own, Tensor) for own in arguments):
         return [_copy(result, result.clone())]
     if name in _COPIES:
         return [_copy(result, arguments[name in _COPIES[:2]])]
@@ -175,6 +178,8 @@ def as_call(
 def _with_out(operator: Any) -> tuple[Callable[..., Any], str] | None:
     """The operator's twin that takes the same arguments and one to write to, and the name of that."""
     packet = operator.overloadpacket
+    if _OUT_TAGS.isdisjoint(operator.tags) and packet.__name__ not in _OUT_NAMES:
+        return None
     own = [(argument.name, argument.type) for argument in operator._schema.arguments]
     for twin in map(partial(getattr, packet), packet.overloads()):
         *same, last = twin._schema.arguments

@@ -3,7 +3,9 @@
 It errs towards no, so that a counter, a print or NumPy's noise is never taken for harmless.
 """
 
+import builtins
 import dis
+from collections import namedtuple
 from collections.abc import Iterable
 from functools import cache
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
@@ -18,9 +20,10 @@ _MODULES = {"torch", "math", "itertools", "functools", "typing"}
 _BUILTINS = {
     *("abs", "all", "any", "bool", "dict", "divmod", "enumerate", "filter", "float", "int", "isinstance"),
     *("len", "list", "map", "max", "min", "range", "reversed", "round", "set", "slice", "sorted", "str"),
-    *("sum", "super", "tuple", "type", "zip"),
+    *("sum", "super", "tuple", "type", "zip", "callable", "hasattr", "iter", "next", "pow"),
+    *(name for name in vars(builtins) if name.endswith(("Error", "Exception"))),
 }
-_IMPURE_STEPS = {"STORE_ATTR", "DELETE_ATTR", "STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME"}
+_WRITES = {"STORE_ATTR", "DELETE_ATTR", "STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME"}
 _IMPURE_METHODS = {
     "numpy",
     "tolist",
@@ -30,22 +33,31 @@ _IMPURE_METHODS = {
     "manual_seed",
     "register_buffer",
     "backward",
+    "tensor_split",  # reads a tensor of indices, unseen
 }
 _SETTINGS = bool | int | float | str | slice | range | Tensor | nn.Module | torch.dtype | torch.device | None
+_FIELD: Any = type(namedtuple("Pair", "first").first)  # how a named tuple's class reads one
 
 
-def is_pure(code: CodeType, module: Namespace, owners: Iterable[Namespace]) -> bool:
-    """Given its globals, and the namespaces whose attributes it may read. Its callees are judged apart."""
+def impurity(code: CodeType, module: Namespace, owners: Iterable[Namespace]) -> str | None:
+    """What else it may do, given its globals and the namespaces whose attributes it may read.
+
+    Its callees are judged apart.
+    """
     variables, attributes = names_in(code)
-    read = [module[name] for name in variables if name in module]
-    spaces = [*owners, *(vars(own) for own in read if isinstance(own, type) and not _is_a_librarys(own))]
-    read += [space[name] for space in spaces for name in attributes if name in space]
-    return (
-        _has_pure_steps(code)
-        and not attributes & _IMPURE_METHODS
-        and variables.difference(module) <= _BUILTINS
-        and all(map(is_inert, read))
-    )
+    read = [(name, module[name]) for name in variables if name in module]
+    classes = (own for _, own in read if isinstance(own, type) and not _is_a_librarys(own))
+    spaces = [*owners, *map(vars, classes)]
+    read += [(name, space[name]) for space in spaces for name in attributes if name in space]
+    assigned, augmented = _writes(code)
+    # `self.x += 1` changes a tensor in place, and then assigns the same tensor.
+    in_place = {name for name, own in read if isinstance(own, Tensor)}
+    in_place -= {name for name, own in read if not isinstance(own, Tensor)}
+    used = (attributes & _IMPURE_METHODS) | (variables.difference(module) - _BUILTINS)
+    used |= {name for name, own in read if not is_inert(own)}
+    if changed := assigned | (augmented - in_place):
+        return f"assigns to `{min(changed)}`"
+    return f"uses `{min(used)}`" if used else None
 
 
 def is_inert(value: Any) -> bool:
@@ -61,15 +73,18 @@ def is_inert(value: Any) -> bool:
         )
     is_frozen = getattr(getattr(value, "__dataclass_params__", None), "frozen", False)
     is_ours = _package(type(value).__module__) == "crax"
-    return is_frozen or is_ours or isinstance(value, _SETTINGS | property | staticmethod)
+    return is_frozen or is_ours or isinstance(value, _SETTINGS | property | staticmethod | _FIELD)
 
 
 @cache
-def _has_pure_steps(code: CodeType) -> bool:
-    return not any(
-        step.opname in _IMPURE_STEPS or (step.opname == "STORE_DEREF" and step.argval in code.co_freevars)
-        for step in dis.get_instructions(code)
-    )
+def _writes(code: CodeType) -> tuple[set[str], set[str]]:
+    """The names outside itself that it assigns to, and apart from those, the attributes that get a `+=`."""
+    assigned, augmented, steps = set(), set(), [*dis.get_instructions(code)]
+    for n, step in enumerate(steps):
+        if step.opname in _WRITES or (step.opname == "STORE_DEREF" and step.argval in code.co_freevars):
+            is_augmented = steps[n - 1].opname == "SWAP" and steps[n - 2].argrepr in ("+=", "-=", "*=", "/=")
+            (augmented if is_augmented else assigned).add(step.argval)
+    return assigned, augmented
 
 
 def _is_a_librarys(value: Any) -> bool:

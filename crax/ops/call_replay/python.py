@@ -9,10 +9,11 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from torch import Tensor, nn
+from torch._C._functorch import is_functorch_wrapped_tensor
 
 from crax.ops import checked
-from crax.ops.call_replay.purity import is_inert, is_pure
-from crax.ops.call_replay.watching import watched_by
+from crax.ops.call_replay.purity import impurity, is_inert
+from crax.ops.call_replay.watching import name_of, watched_by
 from crax.ops.source import Namespace, line_of, names_in
 
 _CODE = attrgetter("__code__")
@@ -23,7 +24,7 @@ class Python:
         self._codes: dict[CodeType, Namespace] = {}  # with their globals
         self._owners: dict[int, Any] = {}  # every `self`, and its parts
         self._selves: dict[CodeType, dict[int, Any]] = {}
-        self._closed_over: set[CodeType] = set()  # those whose closure holds something that is not inert
+        self._closed_over: dict[CodeType, str] = {}  # where a closure holds something that is not inert
 
     @contextmanager
     def watching(self) -> Generator[None]:
@@ -36,12 +37,18 @@ class Python:
 
     def refusal(self) -> str | None:
         """A function that cannot be shown to be pure must be in the list of checked code."""
-        doubtful = (code for code in self.doubtful() if line_of(code) not in checked.LISTED)
-        return next((f"{code.co_qualname} may do more than tensor operations" for code in doubtful), None)
+        reasons = (
+            f"{name_of(code)} {impure}"
+            for code, impure in self.doubtful().items()
+            if line_of(code) not in checked.LISTED
+        )
+        return next(reasons, None)
 
-    def doubtful(self) -> list[CodeType]:
+    def doubtful(self) -> dict[CodeType, str]:
+        """Each function that may do more than tensor operations, with what it does."""
         modules = _namespaces(owner for owner in self._owners.values() if isinstance(owner, nn.Module))
-        return [code for code in self._codes if code in self._closed_over or not self._is_pure(code, modules)]
+        found = {code: self._closed_over.get(code) or self._impurity(code, modules) for code in self._codes}
+        return {code: impure for code, impure in found.items() if impure}
 
     def is_current(self) -> bool:
         """Whether every name that the code reads still means what it did, and every weight is in place."""
@@ -78,16 +85,19 @@ class Python:
         hooks = {id(own): own for own in checked.hooks(self._owners.values())}
         self._spaces: list[Sized] = [*spaces.values(), *hooks.values()]
         self._sizes = [*map(len, self._spaces)]
-        self._tensors = [value for value in self._values if isinstance(value, Tensor)]
+        # What was left in an attribute under vmap has no memory of its own.
+        self._tensors = [
+            own for own in self._values if isinstance(own, Tensor) and not is_functorch_wrapped_tensor(own)
+        ]
         self._addresses = [*map(Tensor.data_ptr, self._tensors)]
 
-    def _is_pure(self, code: CodeType, of_all_modules: dict[int, Namespace]) -> bool:
+    def _impurity(self, code: CodeType, of_all_modules: dict[int, Namespace]) -> str | None:
         """A module's method reads that module and its parts. Any other function may be given any module."""
         own = [*self._selves.get(code, {}).values()]
         modules = [owner for owner in own if isinstance(owner, nn.Module)]
         parts = [part for module in modules for part in module.modules()]
         spaces = _namespaces([*own, *parts]) | ({} if parts else of_all_modules)
-        return is_pure(code, self._codes[code], spaces.values())
+        return impurity(code, self._codes[code], spaces.values())
 
     def _note(self, frame: FrameType) -> None:
         code, variables = frame.f_code, frame.f_locals
@@ -95,8 +105,9 @@ class Python:
         if "self" in variables:
             self._selves.setdefault(code, {})[id(variables["self"])] = variables["self"]
         is_comprehension = code.co_name.startswith("<") and code.co_name != "<lambda>"
-        if not (is_comprehension or all(is_inert(variables.get(name)) for name in code.co_freevars)):
-            self._closed_over.add(code)
+        for name in () if is_comprehension else code.co_freevars:
+            if not is_inert(variables.get(name)):
+                self._closed_over[code] = f"uses `{name}`"
 
 
 def _namespaces(owners: Iterable[Any]) -> dict[int, Namespace]:

@@ -11,8 +11,9 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from crax.ops.call_replay import elementwise
+from crax.ops.call_replay.conversions import READS
 from crax.ops.call_replay.operators import as_call, as_steps, makes_tensors
-from crax.ops.call_replay.watching import unwatched
+from crax.ops.call_replay.watching import running_code, unwatched
 from crax.ops.kernel import RECORDER, Kernel
 
 _aten = torch.ops.aten
@@ -46,11 +47,16 @@ class Recorder(TorchDispatchMode):
         super().__exit__(kind, error, traceback)
         self._add()
 
+    def refuse(self, reason: str | None) -> None:
+        """Keeps the first reason, which says what the running function does."""
+        if reason and not self.refusal:
+            self.refusal = f"{running_code()} {reason}"
+
     def kernel(self, kernel: Kernel, arguments: tuple[Any, ...]) -> None:
         with unwatched(), _disable_current_modes(), torch.no_grad(), RECORDER.set(None):
             self._add(kernel.bind(*self._lasting(arguments)))
         if self.device.type != "cpu":
-            self.refusal = "it runs code on the CPU"
+            self.refuse("runs code on the CPU")
 
     def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), keys: Any = None) -> Any:
         with unwatched():
@@ -58,7 +64,7 @@ class Recorder(TorchDispatchMode):
             result = operator(*arguments, **keys)
             if operator.is_view or operator.overloadpacket in _NO_WORK:
                 return result
-            self.refusal = self.refusal or self._refusal(operator, (*arguments, *keys.values(), result))
+            self.refuse(self._refusal(operator, (*arguments, *keys.values(), result)))
             if self.refusal:
                 return result
             if makes_tensors(operator):
@@ -72,7 +78,7 @@ class Recorder(TorchDispatchMode):
         if operator is not _aten.lift_fresh.default:
             return operator
         if not arguments[0].is_cpu:
-            self.refusal = "it sends numbers from the host to another device"
+            self.refuse("sends numbers from the host to another device")
         return _aten.clone.default  # of what `torch.tensor` made, as its result may be written to
 
     def _note(self, operator: Any, arguments: tuple[Any, ...], keys: dict[str, Any], result: Any) -> None:
@@ -94,11 +100,11 @@ class Recorder(TorchDispatchMode):
         _each(tensors.append, values)
         is_gather = operator is _aten.index.Tensor and all(own.dtype != torch.bool for own in tensors[1:-1])
         if _READS.intersection(operator.tags) and not is_gather:
-            return f"it reads a value back, in {operator}"
+            return f"{READS}, in {operator}"
         if any(own.device.type != self.device.type and own.ndim for own in tensors):
-            return f"it uses another device, in {operator}"
+            return f"uses another device, in {operator}"
         if any(own.layout != torch.strided or own.is_conj() for own in tensors):
-            return f"it has a sparse or conjugated tensor, in {operator}"
+            return f"has a sparse or conjugated tensor, in {operator}"
         return None
 
     def _pooled(self, tensor: Tensor) -> Tensor:

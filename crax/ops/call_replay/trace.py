@@ -98,7 +98,7 @@ class Trace(Recorder):
             operator = self._checked(operator, arguments)
             given, named = tree_map_only(Tensor, self._given, (arguments, keys))
             result = operator(*arguments, **keys)
-            self.refusal = self.refusal or self._refusal(operator, (*arguments, *keys.values(), result))
+            self.refuse(self._refusal(operator, (*arguments, *keys.values(), result)))
             return result if self.refusal else self._add_operation(operator, given, named, result)
 
     def storages(self) -> dict[int, UntypedStorage]:
@@ -130,7 +130,7 @@ class Trace(Recorder):
         if storage not in self._numbers:
             self._before.append((storage, storage.clone()))
             if tensor.device.type != self.device.type:
-                self.refusal = "it reads a tensor on another device"
+                self.refuse("reads a tensor on another device")
         return self._place(tensor)
 
     def _place(self, tensor: Tensor) -> Place:

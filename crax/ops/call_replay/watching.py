@@ -5,8 +5,10 @@ import threading
 from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from sys import monitoring
-from types import FrameType
+from traceback import walk_stack
+from types import CodeType, FrameType
 
 from crax.ops.source import Namespace, is_library
 
@@ -36,6 +38,16 @@ def watched_by(watcher: Watcher) -> Generator[None]:
 
 def unwatched() -> AbstractContextManager[object]:
     return _WATCHER.set(None)
+
+
+def running_code() -> str:
+    """The innermost function on the stack that a watcher would be shown."""
+    frames = (frame for frame, _ in walk_stack(sys._getframe()) if not _is_exempt(frame.f_globals))
+    return name_of(next(frames).f_code)
+
+
+def name_of(code: CodeType) -> str:
+    return f"{code.co_qualname} in {Path(code.co_filename).name}"
 
 
 def _started(*_: object) -> object:
