@@ -91,6 +91,17 @@ def test_a_read_sees_an_earlier_write_through_any_view():
         assert torch.equal(replay(), run(y)) and torch.equal(x, y)
 
 
+@pytest.mark.parametrize("function", [lambda x: x.quantile(0.3, dim=0), lambda x: x.sgn() * x])
+def test_torchs_transposes_in_place_and_its_zeros_without_memory_are_replayed(function):
+    def gradient():
+        return torch.autograd.grad(function(x).square().sum(), x)[0]
+
+    x = torch.zeros(4, 3, requires_grad=True)
+    replay, _ = replay_of(gradient)
+    x.detach().normal_()
+    torch.testing.assert_close(replay(), gradient())
+
+
 def test_a_longer_window_has_no_more_code_to_compile():
     def codes(window):
         built = trainer(*SMALL, *METHODS["GRU"], f"window={window}")

@@ -75,6 +75,8 @@ class Recorder(TorchDispatchMode):
             return result
 
     def _checked(self, operator: Any, arguments: tuple[Any, ...]) -> Any:
+        if operator is _aten._efficientzerotensor.default:  # which has no memory
+            return _aten.zeros.default
         if operator is not _aten.lift_fresh.default:
             return operator
         if not arguments[0].is_cpu:

@@ -113,8 +113,8 @@ class Trace(Recorder):
         if operator is _aten._assert_async.msg:  # it has passed once, and would take a launch each time
             return result
         if torch.Tag.inplace_view in operator.tags:  # to us, the tensor becomes another one
-            name = operator.overloadpacket.__name__.removesuffix("_")
-            operator = getattr(getattr(_aten, name), operator._overloadname)
+            packet = getattr(_aten, operator.overloadpacket.__name__.removesuffix("_"))
+            operator = getattr(packet, "int" if packet is _aten.transpose else operator._overloadname)
         named = dict(zip((own.name for own in operator._schema.arguments), arguments, strict=False)) | keys
         written = places_in([named.get(own.name) for own in operator._schema.arguments if own.is_write])
         tensors = [own for own in tree_leaves(result) if isinstance(own, Tensor)]
