@@ -15,7 +15,7 @@ _INDEXED = {"gather": Op.gather, "index_select": Op.gather, "scatter": Op.copy, 
 _REDUCTIONS = {"sum": Op.add, "amax": Op.maximum, "amin": Op.minimum}
 # Those that torch writes to a given tensor as it would to a new one. Some losses use it as scratch space.
 _OUT_TAGS = {torch.Tag.pointwise, torch.Tag.reduction}
-_OUT_NAMES = {"mm", "bmm", "addmm", "baddbmm", "cat", "stack"}
+_OUT_NAMES = {"mm", "bmm", "addmm", "baddbmm", "cat", "stack", "_softmax", "_softmax_backward_data"}
 
 
 def makes_tensors(operator: Any) -> bool:
