@@ -6,6 +6,7 @@ import pstats
 import random
 import threading
 from contextvars import Context
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -79,6 +80,11 @@ class Pair(NamedTuple):
     other: int
 
 
+@dataclass(frozen=True)
+class Frozen:
+    value: object
+
+
 class Tally:
     seen = SEEN
 
@@ -89,6 +95,7 @@ class Part(nn.Module):
         self.x, self.gain, self.count, self.log = nn.Buffer(torch.ones(3)), 2.0, 0, []
         self.layer = nn.LeakyReLU(0.5)
         self.generator, self.numbers = np.random.default_rng(0), itertools.count()
+        self.settings, self.tools = Frozen((1, 2)), Frozen(self.generator)
 
     def pure(self):
         self.x.mul_(self.gain).add_(torch.tensor([1.0, 2, 3]).mul_(2) + torch.rand(3)).add_(
@@ -98,7 +105,7 @@ class Part(nn.Module):
     def pure_with_checks(self):
         if not hasattr(self, "layer") or next(self.buffers()).ndim != 1:
             raise ValueError("never")
-        self.x += Pair(self.x, 1).other
+        self.x += Pair(self.x, self.settings.value[0]).other
 
     def pure_with_a_moving_end(self):
         self.x.add_(torch.linspace(0, self.x[0], 3) + 1)
@@ -145,6 +152,9 @@ class Part(nn.Module):
 
     def draws_with_a_generator(self):
         self.x.add_(self.generator.random())
+
+    def draws_through_a_dataclass(self):
+        self.x.add_(self.tools.value.random())
 
     def draws_with_python(self):
         self.x.add_(random.random())

@@ -7,6 +7,7 @@ import builtins
 import dis
 from collections import namedtuple
 from collections.abc import Iterable
+from dataclasses import fields
 from functools import cache
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -71,9 +72,11 @@ def is_inert(value: Any) -> bool:
         return _package(value.__module__) in _MODULES or (
             is_own and is_inert(getattr(value, "__defaults__", ()))
         )
-    is_frozen = getattr(getattr(value, "__dataclass_params__", None), "frozen", False)
-    is_ours = _package(type(value).__module__) == "crax"
-    return is_frozen or is_ours or isinstance(value, _SETTINGS | property | staticmethod | _FIELD)
+    if _package(type(value).__module__) == "crax":
+        return True
+    if getattr(getattr(value, "__dataclass_params__", None), "frozen", False):
+        return all(is_inert(getattr(value, own.name)) for own in fields(value))
+    return isinstance(value, _SETTINGS | property | staticmethod | _FIELD)
 
 
 @cache
