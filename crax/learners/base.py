@@ -130,7 +130,9 @@ class ActorCritic(nn.Module):
             reward = (
                 reward + (self.bonus_weight * self.bonus_share * self.unit).view(-1, 1, 1) * window.novelty
             )
-        following, ends = next_values(value, self.critic), (window.terminal, window.done)
+        # Where episodes end only at a time limit, nothing else keeps values from feeding on themselves.
+        most = (self.largest_reward + self.bonus_weight * self.unit).view(-1, 1, 1) / (1 - discount)
+        following, ends = next_values(value, self.critic).clamp(-most, most), (window.terminal, window.done)
         advantage = advantages(reward, value, following, *ends, discount, self.gae_lambda)
         target = value + advantage
         advantage -= per_seed_mean(advantage).view(-1, 1, 1)

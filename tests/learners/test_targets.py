@@ -31,6 +31,19 @@ def test_a_target_bootstraps_at_a_time_limit_and_sets_the_critics_scale(learner)
     assert learner.critic.scale.item() == pytest.approx(((2**2 + cut**2) / 2) ** 0.5, rel=1e-5)
 
 
+def test_no_value_beyond_the_largest_possible_return_is_learned_from(learner):
+    most = 0.02 / (1 - learner.spec.discount)
+    found = targets(learner, reward=(-0.02, 0.01), terminal=(True, False))
+    assert most < 10 and found.target[0, 1].item() == pytest.approx(0.01 + learner.spec.discount * most)
+
+
+def test_values_stay_in_bounds_where_episodes_end_only_at_a_short_time_limit():
+    built = trainer("env=gymnasium", "env.id=Pendulum-v1", "+env.kwargs.max_episode_steps=10", seeds=[0])
+    for _ in range(60):
+        built.update()
+    assert 100 < built.learner.critic.scale.item() < 1e4  # no return is below −1,630
+
+
 def test_a_window_without_rewards_leaves_the_entropys_weight_as_it_is(learner):
     assert [targets(learner, reward).temperature.item() for reward in ((3, -8), (0, 0))] == [4, 4]
 
