@@ -9,6 +9,7 @@ from omegaconf import open_dict
 
 from crax.config.classes import as_options, passed, written
 from crax.config.compose import compose, use_own_folder
+from crax.config.constants import check_constants
 from crax.config.job import make_job
 from crax.config.mistakes import CONFIG_ERRORS, check_overrides, explain
 from crax.errors import CraxError, require
@@ -25,6 +26,7 @@ def train(*overrides: str, **keys: Any) -> pd.DataFrame:
     own, from anywhere: `train("aux_task.width=32", aux_task=MyTask)`.
     """
     job = job_of(*overrides, **keys)
+    check_constants(name for modules in job.modules.values() for name in modules)
     errors = run_single(job).errors
     require(not errors, f"{job.title}: {'; '.join(errors)}\n  log: {job.log}")
     return read_runs([job.run(seed) for seed in job.seeds])[1]

@@ -1,5 +1,6 @@
 """A user's own parts, as the manual shows them."""
 
+import importlib
 import os
 import re
 import subprocess
@@ -19,6 +20,7 @@ import crax
 from crax.aux_tasks.vae import VAE
 from crax.config.build import build_env
 from crax.config.compose import compose, use_own_folder
+from crax.config.constants import check_constants
 from crax.envs.base import Spec
 from crax.envs.heaven_hell import heaven_hell
 from crax.errors import CraxError
@@ -182,3 +184,23 @@ def test_common_mistakes_are_named():
     write("conf/aux_task/mine.yaml", "_target_: mine.Task\n\twidth: 3")
     with pytest.raises(CraxError, match=r'^not valid YAML: .*mine\.yaml", line 2, column 1$'):
         crax.train(aux_task="mine")
+
+
+def test_a_constant_that_the_script_changed_in_a_module_is_refused(monkeypatch):
+    write("sizes.py", "SIZE: int = -1\nSEEN = 0\nclass Maze:\n    arm = 2\n    made = 0\nMaze.made += 1\n")
+    imports = "import sizes\nfrom crax.envs.heaven_hell import heaven_hell\n"
+    write("mazes.py", f"{imports}sizes.SEEN = 1\ndef maze(): return heaven_hell(sizes.Maze.arm)")
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setattr("crax.config.constants._BEGAN", np.inf)
+    mazes = importlib.import_module("mazes")
+    check_constants(["mazes"])
+    for owner, name, cause in (
+        (mazes.sizes.Maze, "arm", "sizes.Maze.arm"),
+        (mazes.sizes, "SIZE", "sizes.SIZE"),
+    ):
+        with (
+            monkeypatch.context() as patch,
+            pytest.raises(CraxError, match=f"^{cause} is 5 here, but workers"),
+        ):
+            patch.setattr(owner, name, 5)
+            crax.train(env=mazes.maze, steps=256)

@@ -83,9 +83,11 @@ class Embedded(Representation):
         """A module for each seed, on views of the weights, for pictures on a CPU.
 
         There, the grouped convolution that vmap makes takes up to twice as long as one for each seed.
+        A user's class is not copied, as it may keep state.
         """
         state = [*self.stack.module.parameters(), *self.stack.module.buffers()]
-        if not (self.spec.picture and state and state[0].is_cpu):
+        is_built_in = type(self.stack.module).__module__.startswith("crax.")
+        if not (self.spec.picture and is_built_in and state and state[0].is_cpu):
             return []
         views = zip(*(own.unbind() for own in state), strict=True)
         return [deepcopy(self.stack.module, dict(zip(map(id, state), own, strict=True))) for own in views]

@@ -1,7 +1,8 @@
 """Refuses what would silently go wrong, once each seed's module is stacked into the first one."""
 
+import gc
 from collections.abc import Iterator, Sequence
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,11 @@ def _leaves(value: Any, known: set[nn.Module]) -> Iterator[Any]:
         yield value
     elif isinstance(value, nn.Module) and value not in known:
         yield from (*value.parameters(), *value.buffers())
+    elif isinstance(value, SimpleNamespace):
+        yield from _leaves(vars(value), known)
+    elif isinstance(value, FunctionType) and not is_library(value.__globals__):
+        held = gc.get_referents(*value.__closure__ or ())  # what a lambda has closed over
+        yield from _leaves([own for own in held if isinstance(own, Tensor | nn.Module)], known)
     elif isinstance(value, dict | list | tuple):
         for part in value.values() if isinstance(value, dict) else value:
             yield from _leaves(part, known)

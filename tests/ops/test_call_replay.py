@@ -139,6 +139,17 @@ class Part(nn.Module):
     def appends_to_a_class(self):
         Tally.seen.append(1)
 
+    def moves(self):
+        self.x.set_(self.x + 1)
+
+    def writes_to_its_namespace(self):
+        self.__dict__["count"] += 1
+        self.x.add_(self.count)
+
+    def appends_to_a_default(self, *, seen=SEEN):
+        seen.append(1)
+        self.x.add_(len(seen))
+
     def iterates(self):
         for number in self.numbers:
             self.x.add_(number)

@@ -3,6 +3,7 @@
 import random
 from copy import deepcopy
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -35,6 +36,10 @@ def stack(set_up, seeds=(3, 4), kind=Part):
     return Stack(Population(seeds, 1), partial(kind, set_up))
 
 
+def closing_over(layer):
+    return lambda x: layer(x).tanh()
+
+
 def keeps(value):
     return lambda part: setattr(part, "kept", value(part))
 
@@ -46,6 +51,8 @@ def keeps(value):
         (keeps(lambda part: [*zip(part.parameters(), part.parameters(), strict=True)]), "keeps weights in"),
         (keeps(lambda part: {"mean": part.mean}), "keeps weights in"),
         (keeps(lambda part: part.layer.weight.T), "keeps weights in"),
+        (keeps(lambda _: closing_over(nn.Linear(2, 2))), "keeps weights in"),
+        (keeps(lambda _: SimpleNamespace(noise=torch.randn(2))), "a different `kept`"),
         (keeps(lambda _: torch.randn(2)), "a different `kept` for each seed"),
         (keeps(lambda _: (1, np.random.rand(2))), "a different `kept`"),
         (keeps(lambda _: random.random()), "a different `kept`"),
@@ -66,7 +73,7 @@ def test_a_hook_that_forward_would_add_is_refused():
 
 def test_constants_and_second_names_for_layers_are_kept():
     constants = torch.tensor([1, torch.nan]), np.arange(2), 0.5, "text"
-    built = stack(keeps(lambda part: [part.layer, nn.Tanh(), deepcopy(constants)]))
+    built = stack(keeps(lambda part: [part.layer, closing_over(part), nn.Tanh(), deepcopy(constants)]))
     x = torch.randn(2, 2)
     assert torch.equal(*(built.run(f, x) for f in (lambda m, x: m.kept[0](x), lambda m, x: m.layer(x))))
     assert [*built.state_dict()] == ["module.mean", "module.layer.weight", "module.layer.bias"]

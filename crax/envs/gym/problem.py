@@ -153,14 +153,16 @@ class GymProblem:
     def _repeats(self) -> bool:
         """Whether a fresh copy plays an episode as a used one does. Resuming relies on that."""
 
-        def checksums(lane: Lane, seed: int) -> list[int]:
-            return [
-                lane.checksum for _ in islice(self._play(lane, np.random.default_rng(0), seed), TRIAL_STEPS)
-            ]
+        def checksums(lane: Lane, seed: int) -> Iterator[int]:
+            for _ in islice(self._play(lane, np.random.default_rng(0), seed), TRIAL_STEPS):
+                if self.state:
+                    self.state.take_in(lane.info)
+                yield lane.checksum
 
         used, fresh = self.lanes(2)[0]
-        checksums(used, TRIAL_STEPS)
-        return checksums(used, 0) == checksums(fresh, 0)
+        list(checksums(used, TRIAL_STEPS))
+        # In turn, as lanes are stepped, which shows a random stream that they share.
+        return all(one == other for one, other in zip(checksums(used, 0), checksums(fresh, 0), strict=True))
 
 
 def _first_reset(env: gymnasium.Env) -> tuple[Any, dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Copies of a Gymnasium environment that step in another process, so that a slow one can use more cores."""
 
 import multiprocessing
+import pickle
 import weakref
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -32,11 +33,11 @@ class Remote:
 
     def call(self, n: int, method: str, keys: dict[str, Any]) -> Any:
         if self.results is None:
-            self.results = dict(enumerate(self.receive()))
+            self.results = dict(enumerate(map(pickle.loads, self.receive())))
         if n in self.results:
             return self.results.pop(n)
         self.pipe.send([(n, method, keys)])
-        return self.receive()[0]
+        return pickle.loads(self.receive()[0])
 
     def receive(self) -> Any:
         try:
@@ -75,7 +76,8 @@ def _serve(pipe: Connection, make: bytes, count: int) -> None:
     with suppress(EOFError, ConnectionError):
         while requests := pipe.recv():
             try:
-                pipe.send([run(*request) for request in requests])
+                # Each is pickled at once, as the copies may all write to one array.
+                pipe.send([pickle.dumps(run(*request)) for request in requests])
             except Exception as error:
                 pipe.send(CraxError(f"{type(error).__name__}: {error}. To see where, set env_workers=1"))
     for env in envs:

@@ -16,14 +16,25 @@ class State:
     def __init__(self, key: str, example: Any) -> None:
         self.key, values = key, numbers(example)
         self.count, self.is_whole = len(values), values.dtype.kind in "biu"
-        self.entries = self.count * (DIGITS if self.is_whole else 1)
-        self.width = self.entries * (BASE if self.is_whole else 1)
+
+    @property
+    def entries(self) -> int:
+        return self.count * (DIGITS if self.is_whole else 1)
+
+    @property
+    def width(self) -> int:
+        return self.entries * (BASE if self.is_whole else 1)
 
     @classmethod
     def find(cls, key: str | None, info: dict[str, Any]) -> State | None:
         values = numbers(info[key]) if key in info else np.empty(0)
         usable = key is not None and 1 <= len(values) <= MAX_NUMBERS and values.dtype.kind in "biuf"
         return cls(key, values) if usable else None
+
+    def take_in(self, info: dict[str, Any]) -> None:
+        """From trial play, as a real number may begin an episode as a whole one."""
+        values = numbers(info.get(self.key, ()))
+        self.is_whole = self.is_whole and not (values.dtype.kind == "f" and (values % 1).any())
 
     def read(self, infos: list[dict[str, Any]]) -> np.ndarray:
         """[infos, count]"""
@@ -39,6 +50,10 @@ class State:
         places = np.tile(np.arange(self.entries), (len(states), 1))
         if not self.is_whole:
             return places, np.arcsinh(states)
+        require(
+            not (states % 1).any(),
+            f"info['{self.key}'] was whole, and now has a fraction. Give it floats from the start",
+        )
         digits = states.astype(np.int64)[..., None] // BASE ** np.arange(DIGITS) % BASE
         digits = digits.reshape(len(states), -1)
         return BASE * places + digits, digits != 0

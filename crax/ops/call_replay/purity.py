@@ -34,6 +34,9 @@ _IMPURE_METHODS = {
     "manual_seed",
     "register_buffer",
     "backward",
+    "set_",
+    "__dict__",
+    "__setattr__",
     "tensor_split",  # reads a tensor of indices, unseen
 }
 _SETTINGS = bool | int | float | str | slice | range | Tensor | nn.Module | torch.dtype | torch.device | None
@@ -49,7 +52,8 @@ def impurity(code: CodeType, module: Namespace, owners: Iterable[Namespace]) -> 
     read = [(name, module[name]) for name in variables if name in module]
     classes = (own for _, own in read if isinstance(own, type) and not _is_a_librarys(own))
     spaces = [*owners, *map(vars, classes)]
-    read += [(name, space[name]) for space in spaces for name in attributes if name in space]
+    names = attributes | {code.co_name}  # itself too, for its defaults
+    read += [(name, space[name]) for space in spaces for name in names if name in space]
     assigned, augmented = _writes(code)
     # `self.x += 1` changes a tensor in place, and then assigns the same tensor.
     in_place = {name for name, own in read if isinstance(own, Tensor)}
@@ -69,9 +73,9 @@ def is_inert(value: Any) -> bool:
         return _package(value.__name__) in _MODULES
     if isinstance(value, FunctionType | MethodType | type | BuiltinFunctionType):
         is_own = not (_is_a_librarys(value) or isinstance(value, BuiltinFunctionType))
-        return _package(value.__module__) in _MODULES or (
-            is_own and is_inert(getattr(value, "__defaults__", ()))
-        )
+        named = getattr(value, "__kwdefaults__", None) or {}
+        defaults = getattr(value, "__defaults__", ()), *named.values()
+        return _package(value.__module__) in _MODULES or (is_own and is_inert(defaults))
     if _package(type(value).__module__) == "crax":
         return True
     if getattr(getattr(value, "__dataclass_params__", None), "frozen", False):
