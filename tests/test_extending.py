@@ -200,7 +200,7 @@ def test_a_constant_that_the_script_changed_in_a_module_is_refused(monkeypatch):
     ):
         with (
             monkeypatch.context() as patch,
-            pytest.raises(CraxError, match=f"^{cause} is 5 here, but workers"),
+            pytest.raises(CraxError, match=f"^{cause} was changed after its import"),
         ):
             patch.setattr(owner, name, 5)
             crax.train(env=mazes.maze, steps=256)

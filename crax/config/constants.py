@@ -34,7 +34,7 @@ def check_constants(modules: Iterable[str]) -> None:
         for path, written, now in _constants(name, tree.body, sys.modules[name]):
             require(
                 stores[path.rpartition(".")[2]] > 1 or type(now) not in _PLAIN or now == written,
-                f"{path} is {now!r} here, but workers would take {written!r} from its file. "
+                f"{path} was changed after its import, but workers would take the value in its file. "
                 "Make it an argument, and set that with an override",
             )
 

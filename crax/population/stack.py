@@ -85,9 +85,11 @@ def _seeded(seed: int) -> Generator[None]:
         torch.default_generator.manual_seed(seed)
         np.random.seed(seed % 2**32)
         random.seed(seed)
-        yield
-    np.random.set_state(of_numpy)
-    random.setstate(of_python)
+        try:
+            yield
+        finally:
+            np.random.set_state(of_numpy)
+            random.setstate(of_python)
 
 
 def _stack_into_first(modules: list[nn.Module], device: torch.device) -> None:
