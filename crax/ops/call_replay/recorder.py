@@ -62,7 +62,7 @@ class Recorder(TorchDispatchMode):
         with unwatched():
             operator, keys = self._checked(operator, arguments), keys or {}
             result = operator(*arguments, **keys)
-            if operator.is_view or operator.overloadpacket in _NO_WORK:
+            if self.refusal or operator.is_view or operator.overloadpacket in _NO_WORK:
                 return result
             self.refuse(self._refusal(operator, (*arguments, *keys.values(), result)))
             if self.refusal:
