@@ -10,7 +10,7 @@ from torch import Tensor
 from crax.ops import matrix
 from crax.ops.kernel import Definitions, Kernel, check_first_order, fits, helper, inline, inside
 from crax.ops.random import draw, uniform
-from crax.ops.simd import WIDTH, exp, flat, gate, largest, load, load_or, log, maximum, rows, store
+from crax.ops.simd import WIDTH, exp, flat, gate, largest, load, load_or, log, maximum, on_heap, rows, store
 
 _has_kernels = Definitions(lambda: [(globals(), "sample", "most_likely", "log_prob_and_entropy")])
 
@@ -124,7 +124,7 @@ def _forward(
 ) -> None:
     """Classes are often few, so a vector holds one class of many rows."""
     _, count, classes = logits.shape
-    x, sums = matrix.staggered(classes, count), np.empty((3, count), np.float32)
+    x, sums = matrix.staggered(classes, count), on_heap(3, count)
     for s in range(len(logits)):
         matrix.transpose(x, rows(logits, s))
         for n in range(len(edges) - 1):

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from crax.ops import matrix
 from crax.ops.kernel import Definitions, Kernel, check_first_order, fits, helper
-from crax.ops.simd import WIDTH, flat, load, prefetch, rows, store
+from crax.ops.simd import WIDTH, flat, load, on_heap, prefetch, rows, store
 from crax.ops.sparse import Sparse
 
 _AHEAD = 6  # steps. The processor does not foresee a walk back through one lane
@@ -106,7 +106,7 @@ def _backward(trace: Any, d_hs: Any, d_weights: Any) -> None:
 @Kernel
 def _advance(trace: Any, initial: Any, tokens: Any, first: Any, states: Any, gates: Any) -> None:
     (_, lanes, width), length, inputs = initial.shape, first.shape[1], trace[1].shape[2]
-    kept, local = np.empty((1, width), np.float32), np.empty((length, 2 * width), np.float32)
+    kept, local = on_heap(1, width), on_heap(length, 2 * width)
     for s in range(len(initial)):
         for lane in range(lanes):
             own = slice(lane * inputs, (lane + 1) * inputs)

@@ -9,7 +9,7 @@ from torch import Tensor
 from crax.ops import matrix
 from crax.ops.kernel import Definitions, Kernel, check_first_order, fits, helper, pasted
 from crax.ops.mlp import affine
-from crax.ops.simd import WIDTH, flat, load, prefetch, rows, sigmoid, store, tanh
+from crax.ops.simd import WIDTH, flat, load, on_heap, prefetch, rows, sigmoid, store, tanh
 from crax.ops.sparse import Sparse
 
 _has_kernels = Definitions(lambda: [(globals(), "gru_step", "gru_unroll"), (Sparse, "dense")])
@@ -207,7 +207,7 @@ def _backward(
     _, lanes, width = initial.shape
     size = states.shape[1]
     before, d_from_h = matrix.staggered(size, width), matrix.staggered(size, 3 * width)
-    d_n, edge = np.empty((lanes, width), np.float32), 2 * width
+    d_n, edge = on_heap(lanes, width), 2 * width
     w_h_t, zero = matrix.staggered(3 * width, width), np.zeros((1, 3 * width), np.float32)
     for s in range(len(initial)):
         d_w_x, d_b_x = matrix.zeroed(rows(d_weights[0], s)), matrix.zeroed(rows(d_weights[1], s))

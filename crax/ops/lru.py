@@ -11,7 +11,7 @@ import numpy as np
 from crax.ops import matrix
 from crax.ops.gru import carry_over
 from crax.ops.kernel import Kernel, helper, inline
-from crax.ops.simd import WIDTH, flat, load, load_or, rows, sigmoid, store, tanh, total
+from crax.ops.simd import WIDTH, flat, load, load_or, on_heap, rows, sigmoid, store, tanh, total
 
 EPS = 1e-5  # nn.LayerNorm's
 
@@ -80,9 +80,9 @@ def backward(
     weights: Any, initial: Any, tokens: Any, first: Any, stepped: Any, d_features: Any, d_weights: Any
 ) -> None:
     (states, features, kept), lanes, (_, size, width) = stepped, initial.shape[1], d_features.shape
-    d_inputs, d_states = np.empty((size, 4 * width), np.float32), np.empty((size, 2 * width), np.float32)
-    before, later = np.empty((lanes, 2 * width), np.float32), np.empty((lanes, 2 * width), np.float32)
-    w_out_t, zero = np.empty((width, 2 * width), np.float32), np.zeros((1, 2 * width), np.float32)
+    d_inputs, d_states = on_heap(size, 4 * width), on_heap(size, 2 * width)
+    before, later = on_heap(lanes, 2 * width), on_heap(lanes, 2 * width)
+    w_out_t, zero = on_heap(width, 2 * width), np.zeros((1, 2 * width), np.float32)
     d_sums = d_inputs[:, 2 * width : 3 * width]
     for s in range(len(initial)):
         own, d_coefficients = rows(kept, s), matrix.zeroed(rows(d_weights[3], s))

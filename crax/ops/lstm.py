@@ -7,7 +7,7 @@ import numpy as np
 from crax.ops import matrix
 from crax.ops.gru import blocks, carry_over
 from crax.ops.kernel import Kernel, helper
-from crax.ops.simd import WIDTH, flat, load, rows, sigmoid, store, tanh
+from crax.ops.simd import WIDTH, flat, load, on_heap, rows, sigmoid, store, tanh
 
 
 @Kernel
@@ -55,7 +55,7 @@ def backward(
     (states, _, gates), lanes, (_, size, width) = stepped, initial.shape[1], d_features.shape
     before, d_gates = matrix.staggered(size, 2 * width), matrix.staggered(size, 4 * width)
     w_h_t, zero = matrix.staggered(4 * width, width), np.zeros((1, 4 * width), np.float32)
-    d_state = np.empty((lanes, 2 * width), np.float32)
+    d_state = on_heap(lanes, 2 * width)
     for s in range(len(initial)):
         matrix.transpose(w_h_t, rows(weights[2], s))
         carry_over(before[:lanes], rows(initial, s), flat(first, s))

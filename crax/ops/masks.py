@@ -9,7 +9,7 @@ from torch import Tensor
 
 from crax.ops import matrix
 from crax.ops.kernel import Definitions, Kernel, check_first_order, fits, helper
-from crax.ops.simd import WIDTH, exp, flat, gate, load, load_or, log, maximum, rows, store, total
+from crax.ops.simd import WIDTH, exp, flat, gate, load, load_or, log, maximum, on_heap, rows, store, total
 
 _has_kernels = Definitions(lambda: [(globals(), "mask_logits", "log_barrier")])
 
@@ -83,8 +83,8 @@ def _mask(logits: Any, values: Any, out: Any) -> None:
 def _barrier(logits: Any, edges: Any, slopes: Any, barrier: Any, most_entropy: Any, chances: Any) -> None:
     """Classes are often few, so a vector holds one class of many rows."""
     seeds, count, classes = logits.shape
-    x, slope = np.empty((classes, count), np.float32), np.empty((classes, count), np.float32)
-    sums = np.empty((2 * classes + 2, WIDTH), np.float32)
+    x, slope = on_heap(classes, count), on_heap(classes, count)
+    sums = on_heap(2 * classes + 2, WIDTH)
     chance, times, both = sums[:classes], sums[classes:-2], sums[-2:]
     for s in range(seeds):
         matrix.transpose(x, rows(logits, s))

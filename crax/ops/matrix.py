@@ -18,6 +18,7 @@ from crax.ops.simd import (
     load,
     load_long,
     load_whole,
+    on_heap,
     on_stack,
     prefetch,
     store,
@@ -29,6 +30,7 @@ Matrix = Any  # a 2-D array; but for the left factor of a product, its rows must
 _LEAST_RUN = 16  # of consecutive indices, from which a product is quicker than look-ups
 _TALL = 32  # rows of a result, from which it pays to copy the right factor
 _SHALLOW = 8  # with fewer rows there, a block of the result takes longer to set up than to compute
+_HEIGHT, _LEAST_HEIGHT = WIDTH // 4, 4  # of a block, whose sums fill half of the registers
 _SPARSE_COST = 1.4 * WIDTH / 16  # of an entry in `sparse_product`, over its cost in `product`
 
 
@@ -37,7 +39,7 @@ def product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
     """c = start + a @ b. `start` is c itself, or one row for all, which spares a pass over cold memory."""
     # Stepped slices all have one type, so the loop is compiled once.
     first = start[::1, ::1]
-    height = 0 if len(b) < _SHALLOW and c.shape[1] % LONG == 0 else len(c) - len(c) % 4
+    height = 0 if len(b) < _SHALLOW and c.shape[1] % LONG == 0 else len(c) - len(c) % _LEAST_HEIGHT
     for k in range(0, len(b), DEPTH):
         factors = a[::1, k : k + DEPTH : 1], b[k : k + DEPTH : 1, ::1]
         if height:
@@ -49,8 +51,8 @@ def product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
 
 @helper
 def _product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
-    """In blocks of four rows."""
-    own, packed = len(start) > 1, on_stack(DEPTH, WIDTH)
+    """In blocks of rows. The loops over them have a fixed length, so that `sums` becomes registers."""
+    own, packed, sums = len(start) > 1, on_stack(DEPTH, WIDTH), on_stack(_HEIGHT, WIDTH)
     for j in range(0, c.shape[1], WIDTH):
         panel = b[::1, j::1]
         # Side by side, its vectors are whole and aligned, and do not evict each other from the cache.
@@ -59,19 +61,19 @@ def _product(c: Matrix, a: Matrix, b: Matrix, start: Matrix) -> None:
                 prefetch(b, k, j + WIDTH)
                 store(packed, k, 0, load(b, k, j))
             panel = packed[::1, ::1]
-        for i0 in range(0, len(c), 4):
-            i1, i2, i3 = i0 + 1, i0 + 2, i0 + 3
-            a0, a1, a2, a3 = a[np.uint64(i0)], a[np.uint64(i1)], a[np.uint64(i2)], a[np.uint64(i3)]
-            c0, c1 = load(start, i0 * own, j), load(start, i1 * own, j)
-            c2, c3 = load(start, i2 * own, j), load(start, i3 * own, j)
+        for i in range(0, len(c), _HEIGHT):
+            count = _HEIGHT if i + _HEIGHT <= len(c) else _LEAST_HEIGHT
+            for n in range(_HEIGHT):
+                store(sums, n, 0, load(start, (i + n % count) * own, j))
             for k in range(len(b)):
                 row = load_whole(panel, k, 0)
                 prefetch(panel, k, WIDTH)
-                c0, c1, c2, c3 = c0 + a0[k] * row, c1 + a1[k] * row, c2 + a2[k] * row, c3 + a3[k] * row
-            store(c, i0, j, c0)
-            store(c, i1, j, c1)
-            store(c, i2, j, c2)
-            store(c, i3, j, c3)
+                for n in range(_HEIGHT):
+                    if n < count:
+                        store(sums, n, 0, load(sums, n, 0) + a[np.uint64(i + n), k] * row)
+            for n in range(_HEIGHT):
+                if n < count:
+                    store(c, i + n, j, load(sums, n, 0))
 
 
 @helper
@@ -219,7 +221,7 @@ def add_column_sums(c: Matrix, b: Matrix) -> None:
 @pasted
 def scratch(height: int, width: int) -> Matrix:
     """Room until the kernel returns. Allocating would take a tenth of the time of one seed's step."""
-    return on_stack(height, width) if height * width <= STACK else np.empty((height, width), np.float32)
+    return on_stack(height, width) if height * width <= STACK else on_heap(height, width)
 
 
 @pasted

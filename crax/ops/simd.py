@@ -282,17 +282,32 @@ def on_stack(_: Any, height: Any, width: Any) -> Any:
     return kind(types.intp, types.intp), emit
 
 
-def _matrix(context: Any, builder: Any, kind: types.Array, data: Any, height: Any, width: Any) -> Any:
-    """A contiguous array that owns nothing. It is flat if `kind` has one axis."""
+@intrinsic
+def on_heap(_: Any, height: Any, width: Any) -> Any:
+    """As `np.empty`, but aligned. Numba's are to half a line, so each 512-bit load could take two."""
+    kind = types.Array(types.float32, 2, "C")
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        size = builder.mul(builder.mul(*arguments), arguments[0].type(4))
+        owner = context.nrt.meminfo_alloc_aligned(builder, size, _LINE)
+        return _matrix(context, builder, kind, context.nrt.meminfo_data(builder, owner), *arguments, owner)
+
+    return kind(types.intp, types.intp), emit
+
+
+def _matrix(
+    context: Any, builder: Any, kind: types.Array, data: Any, height: Any, width: Any, owner: Any = None
+) -> Any:
+    """A contiguous array. It is flat if `kind` has one axis."""
     item = width.type(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
     view = context.make_array(kind)(context, builder)
     context.populate_array(
         view,
-        data=data,
+        data=builder.bitcast(data, view.data.type),
         shape=[height, width] if kind.ndim == 2 else [builder.mul(height, width)],
         strides=[builder.mul(width, item), item][-kind.ndim :],
         itemsize=item,
-        meminfo=None,
+        meminfo=owner,
     )
     return view._getvalue()
 
