@@ -75,7 +75,7 @@ bench: .venv/.installed-bench
 
 # The report's page is tested in Chromium: the system's, Debian's if we are root, or else Playwright's own.
 chromium:
-	command -v chromium || { [ $$(id -u) = 0 ] && apt-get update -qq && apt-get install -qqy chromium; } || true
+	command -v chromium || { [ $$(id -u) = 0 ] && apt-get update -qq && apt-get install -qqy --no-install-recommends chromium; } || true
 
 # Many tests wait for other processes, so three workers keep two cores busy.
 test:

@@ -32,7 +32,7 @@ class Watched(A2C):
                 json.dumps({"pid": os.getpid(), "seeds": self.seeds, "progress": progress.item()}) + "\n"
             )
         self.calls += 1
-        deadline = time.monotonic() + 1
+        deadline = time.monotonic() + 2
         while self.calls > QUICK_UPDATES and Path("slow").exists() and time.monotonic() < deadline:
             time.sleep(0.02)
         if self.crash:

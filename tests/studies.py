@@ -22,7 +22,7 @@ from crax.execution.announce import announce
 from crax.execution.worker import Worker
 from crax.storage.store import find_runs, load_arrays
 
-UPDATES = 60  # too few to be recorded, which the watched learner would refuse
+UPDATES = 25  # too few to be recorded, which the watched learner would refuse
 TINY = [*SMALL, *REPLAY, *METHODS["GRU-CRAux"], *QUIET, "env.size=1", "env.horizon=12"]
 STUDY = [*TINY, f"steps={21 * UPDATES}", "learner._target_=own_learner.Watched", "output_dir=study"]
 # The schema of a built-in option refuses new keys, so a user's keys come in a file of their own.

@@ -34,7 +34,6 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
 
     assert files(packages / "crax" / "conf") == files(CHECKOUT / "conf")
     assert json.loads(run(scripts / "crax-env", "heaven_hell", "--json"))["n_actions"] == 4
-    # A method with few kernels, as they are compiled again for the new place.
     small = ["steps=300", "seed=range(2)", "representation=reactive", "workers=1", *QUIET]
     run(scripts / "crax", "-m", "+experiment=bench", *small)
     run(scripts / "crax-report", "multirun_outputs/bench")

@@ -48,13 +48,12 @@ def mlp(
     inputs = *dense, *(sparse or ())
     shape, (_, outputs, width) = inputs[0].shape[:-1], weights.output.shape
     passes = PASSES.get() if chosen is None else None
-    hidden: Tensor | None
     # The outputs are copied both ways, as a caller may write to them.
     if passes and (kept := passes.kept(weights, inputs)):
         hidden, out = kept[0], kept[1].clone()
     else:
         room = passes.room(weights, inputs, width, outputs) if passes else ()
-        hidden = room[0] if room else torch.empty(*shape, width) if torch.is_grad_enabled() else None
+        hidden = room[0] if room else torch.empty((*shape, width) if torch.is_grad_enabled() else (0, 1, 1))
         out = torch.empty(*shape, outputs if chosen is None else chosen.shape[-1])
         _forward(weights, tuple(dense) or None, sparse, chosen, hidden, out)
         if room:
@@ -106,7 +105,7 @@ def _forward(weights: Any, dense: Any, sparse: Any, chosen: Any, kept: Any, out:
     scratch = matrix.scratch(out.shape[1], width)
     w2_t = matrix.padded(width * (chosen is None and outputs >= _NARROW), outputs)
     for s in range(len(out)):
-        hidden, start, top = scratch if kept is None else rows(kept, s), rows(b1, s), 0
+        hidden, start, top = rows(kept, s) if len(kept) else scratch, rows(b1, s), 0
         if dense is not None:
             for x in dense:
                 matrix.product(hidden, rows(x, s), rows(w1, s)[top : top + x.shape[2]], start)

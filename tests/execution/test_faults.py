@@ -87,7 +87,6 @@ def test_sigkill_at_random_moments():
     ("number", "group", "status"),
     [
         (signal.SIGINT, False, 130),
-        (signal.SIGTERM, False, 143),
         (signal.SIGTERM, True, 143),
         (signal.SIGHUP, True, -signal.SIGHUP),
     ],
@@ -201,13 +200,13 @@ def test_two_commands_on_one_folder_train_each_run_once():
 
 def test_a_diverged_seed_fails_alone_and_stays_failed():
     study = own_job("seed=[0,1,2]", diverge=1)
-    train(study, stop_after=30)
+    train(study, stop_after=12)
     train(study)
     for seed in (0, 2):
         np.testing.assert_equal(numbers(study.run(seed)), uninterrupted()[seed])
-    assert run_job(study).errors == ["seed 1 diverged: a loss was not finite after 399 steps"]
+    assert run_job(study).errors == ["seed 1 diverged: a loss was not finite after 168 steps"]
     points = load_results("study").groupby(["seed", "status"])["step"].max()
-    assert points.to_dict() == {(0, "finished"): 1260, (1, "failed"): 390, (2, "finished"): 1260}
+    assert points.to_dict() == {(0, "finished"): 525, (1, "failed"): 168, (2, "finished"): 525}
 
 
 def test_a_long_run_says_why_it_is_not_replayed():

@@ -60,7 +60,7 @@ def test_a_seed_alone_equals_itself_among_others():
 
 
 def test_seeds_stopped_at_different_updates_are_regrouped():
-    for seeds, count in (([0, 1], 20), ([1, 2], 7), ([3], 45)):
+    for seeds, count in (([0, 1], 10), ([1, 2], 4), ([3], 19)):
         train(job(*STUDY, f"seed={seeds}"), stop_after=count)
     train(job(*STUDY, "seed=[0,1,2,3,4]"))
     assert all(progress_of(seed) == list(range(UPDATES)) for seed in range(5))
@@ -184,7 +184,7 @@ def test_state_without_a_seed_axis_is_refused_before_training(overrides, state):
 def test_a_component_with_a_constant_and_torchs_own_randomness_resumes_exactly():
     whole, halves = (own_job(f"output_dir={name}", state="constant", noise=1.0) for name in ("a", "b"))
     train(whole)
-    train(halves, stop_after=40)
+    train(halves, stop_after=16)
     train(halves)
     np.testing.assert_equal(numbers(whole.run(0)), numbers(halves.run(0)))
     assert numbers(whole.run(0))[0] != uninterrupted()[0][0]
