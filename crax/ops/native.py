@@ -18,20 +18,21 @@ _WORD, _FLAG = ir.IntType(64), ir.IntType(1)
 _ENTRY = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)  # this kind raises the exception that a call has set
 
 
-# Takes pairs of an entry and its argument, up to one that fails or to a null.
+# Makes packed calls, up to one that fails or to a null.
 _IN_TURN = """
 define void @in_turn(ptr %first) {
 start:
     br label %look
 look:
-    %pair = phi ptr [%first, %start], [%next, %call]
-    %entry = load ptr, ptr %pair
+    %record = phi ptr [%first, %start], [%next, %call]
+    %entry = load ptr, ptr %record
     %is_last = icmp eq ptr %entry, null
     br i1 %is_last, label %end, label %call
 call:
-    %second = getelementptr i64, ptr %pair, i64 1
-    %next = getelementptr i64, ptr %pair, i64 2
-    %words = load ptr, ptr %second
+    %second = getelementptr i64, ptr %record, i64 1
+    %words = getelementptr i64, ptr %record, i64 2
+    %size = load i64, ptr %second
+    %next = getelementptr i8, ptr %words, i64 %size
     %failed = call i1 %entry(ptr %words)
     br i1 %failed, label %end, label %look
 end:
@@ -51,6 +52,11 @@ class NativeCall(partial[None]):
         call.owners = [*owners]
         return call
 
+    def packed(self) -> bytes:
+        """The entry's address, the number of bytes in its words, and those words."""
+        entry: Any = self.func
+        return bytes(entry) + struct.pack("q", len(*self.args)) + self.args[0]
+
 
 def native_call(compiled: Any, arguments: tuple[Any, ...]) -> NativeCall:
     """`compiled` is one of a Numba function's overloads."""
@@ -62,10 +68,9 @@ def joined(calls: Sequence[Callable[[], object]]) -> Iterator[Callable[[], objec
     for kind, group in groupby(calls, type):
         run: list[Any] = [*group]
         if kind is NativeCall:
-            pairs = [
-                ctypes.cast(part, ctypes.c_void_p).value for call in run for part in (call.func, *call.args)
-            ]
-            yield NativeCall.of(_loaded(_IN_TURN, "in_turn"), np.array([*pairs, 0]).tobytes(), run)
+            # Side by side, so that the processor fetches each call's words ahead of time.
+            words = b"".join(map(NativeCall.packed, run)) + bytes(8)
+            yield NativeCall.of(_loaded(_IN_TURN, "in_turn"), words, run)
         else:
             yield from run
 

@@ -290,7 +290,8 @@ def on_heap(_: Any, height: Any, width: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         size = builder.mul(builder.mul(*arguments), arguments[0].type(4))
         owner = context.nrt.meminfo_alloc_aligned(builder, size, _LINE)
-        return _matrix(context, builder, kind, context.nrt.meminfo_data(builder, owner), *arguments, owner)
+        data = context.nrt.meminfo_data(builder, owner)
+        return _matrix(context, builder, kind, data, *arguments, owner=owner)
 
     return kind(types.intp, types.intp), emit
 
