@@ -93,7 +93,7 @@ class Part(nn.Module):
     def __init__(self):
         super().__init__()
         self.x, self.gain, self.count, self.log = nn.Buffer(torch.ones(3)), 2.0, 0, []
-        self.layer = nn.LeakyReLU(0.5)
+        self.layer, self.layers = nn.LeakyReLU(0.5), nn.ModuleList()
         self.generator, self.numbers = np.random.default_rng(0), itertools.count()
         self.settings, self.tools = Frozen((1, 2)), Frozen(self.generator)
 
@@ -131,6 +131,13 @@ class Part(nn.Module):
     def appends(self):
         self.log.append(1)
         self.x.add_(len(self.log))
+
+    def adds_a_layer(self):
+        self.layers.append(self.layer)
+        self.x.add_(len(self.layers))
+
+    def builds_a_module(self):
+        self.x = self.x + Part().x
 
     def appends_to_a_global(self):
         SEEN.append(1)

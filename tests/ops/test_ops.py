@@ -262,7 +262,7 @@ def test_add_product(size):
     torch.testing.assert_close(add_product(out.clone(), a.mT, b), out + a.mT @ b, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("height", range(1, 8))
+@pytest.mark.parametrize("height", [*range(1, 8), 12, 15])
 def test_products_with_rows_left_over(height):
     out, a, b = torch.randn(1, height, 256), torch.randn(1, height, 70), torch.randn(1, 70, 256)
     torch.testing.assert_close(add_product(out.clone(), a, b), out + a @ b, rtol=1e-4, atol=1e-4)

@@ -25,6 +25,8 @@ class Python:
         self._owners: dict[int, Any] = {}  # every `self`, and its parts
         self._selves: dict[CodeType, dict[int, Any]] = {}
         self._closed_over: dict[CodeType, str] = {}  # where a closure holds something that is not inert
+        # For each module: the first of its methods to run, itself, and how many parts it had then.
+        self._parts: dict[int, tuple[CodeType, nn.Module, int]] = {}
 
     @contextmanager
     def watching(self) -> Generator[None]:
@@ -37,6 +39,9 @@ class Python:
 
     def refusal(self) -> str | None:
         """A function that cannot be shown to be pure must be in the list of checked code."""
+        for code, module, count in reversed(self._parts.values()):
+            if _count_parts(module) != count:  # as by `nn.ModuleList.append`, which is not watched
+                return f"{name_of(code)} adds or removes a layer or a weight"
         reasons = (
             f"{name_of(code)} {impure}"
             for code, impure in self.doubtful().items()
@@ -103,11 +108,17 @@ class Python:
         code, variables = frame.f_code, frame.f_locals
         self._codes[code] = frame.f_globals
         if "self" in variables:
-            self._selves.setdefault(code, {})[id(variables["self"])] = variables["self"]
+            owner = self._selves.setdefault(code, {})[id(variables["self"])] = variables["self"]
+            if isinstance(owner, nn.Module) and "_modules" in vars(owner) and id(owner) not in self._parts:
+                self._parts[id(owner)] = code, owner, _count_parts(owner)
         is_comprehension = code.co_name.startswith("<") and code.co_name != "<lambda>"
         for name in () if is_comprehension else code.co_freevars:
             if not is_inert(variables.get(name)):
                 self._closed_over[code] = f"uses `{name}`"
+
+
+def _count_parts(module: nn.Module) -> int:
+    return sum(len(space) for part in module.modules() for space in checked.held(part))
 
 
 def _namespaces(owners: Iterable[Any]) -> dict[int, Namespace]:
