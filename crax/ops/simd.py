@@ -284,7 +284,7 @@ def on_stack(_: Any, height: Any, width: Any) -> Any:
 
 @intrinsic
 def on_heap(_: Any, height: Any, width: Any) -> Any:
-    """As `np.empty`, but aligned. Numba's are to half a line, so each 512-bit load could take two."""
+    """A blank matrix that begins at a cache line. In `np.empty`'s, every 512-bit load may span two."""
     kind = types.Array(types.float32, 2, "C")
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

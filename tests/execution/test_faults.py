@@ -87,6 +87,7 @@ def test_sigkill_at_random_moments():
     ("number", "group", "status"),
     [
         (signal.SIGINT, False, 130),
+        (signal.SIGTERM, False, 143),
         (signal.SIGTERM, True, 143),
         (signal.SIGHUP, True, -signal.SIGHUP),
     ],
